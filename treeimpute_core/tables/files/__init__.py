@@ -1,0 +1,1 @@
+"""Parquet, Feather and delimited text files, to and from Arrow tables."""

@@ -1,0 +1,260 @@
+"""From raw cells to typed columns: what is a gap, a number, a date or a label."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treeimpute_core.errors import InputError
+from treeimpute_core.tables.files import dates, numbers
+from treeimpute_core.tables.files.cells import (
+    GAP_WORDS,
+    SET_KIND,
+    Mask,
+    always_quoted,
+    among,
+    as_mask,
+    holds_any,
+    matches,
+    unquote,
+)
+from treeimpute_core.tables.files.dialect import Grid
+from treeimpute_core.tables.files.options import FileOptions
+
+Style = numbers.NumberStyle | numbers.BooleanStyle | dates.DateStyle
+Reading = tuple[pa.Array, Style]
+
+N_SAMPLE_ROWS = 2000
+MAX_STRAY_WORDS = 3
+MAX_STRAY_SHARE = 0.1
+MAX_LEVELS_TO_COMPARE = 1000
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How to write fills so that they look like the file's own cells."""
+
+    styles: dict[str, Style]
+    decimal: str
+
+
+class _Column:
+    """A column's distinct cells, on which all the work is done, and each row's cell."""
+
+    def __init__(self, name: str, raw: pa.Array, kind: str | None, options: FileOptions) -> None:
+        self.name, self.kind, self.options = name, kind, options
+        self.raw, self.rows = raw, np.arange(len(raw), dtype=np.int32)
+        sample = raw[:N_SAMPLE_ROWS]
+        sample = sample.filter(pc.greater(pc.binary_length(sample), 2))
+        # Hashing a long column in which nothing repeats would cost time and save none.
+        if len(sample) < N_SAMPLE_ROWS // 2 or len(pc.unique(sample)) < 0.98 * len(sample):
+            encoded = raw.dictionary_encode()
+            self.raw, self.rows = encoded.dictionary, encoded.indices.to_numpy()
+        self.text = unquote(self.raw)
+        trimmed = pc.utf8_trim_whitespace(self.text)
+        self.gaps = among(trimmed, ("", *options.missing))
+        self.gap_words = among(pc.ascii_upper(trimmed), GAP_WORDS) & ~self.gaps
+        self.present = ~self.gaps & ~self.gap_words
+        self.words = trimmed.filter(self.present)
+        self.decimals: list[str] = []  # the marks under which every word is a number
+        self.reading: Reading | None = None
+        if len(self.words) and kind in (None, "numeric"):
+            with self.named():
+                self._recognise()
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """Start the messages of errors with this column's name."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"column {self.name!r} {error}") from None
+
+    def _recognise(self) -> None:
+        words, options = self.words, self.options
+        self.reading = numbers.read_booleans(words)
+        if not self.reading and options.date_format:
+            self.reading = dates.read_stated(words, options.date_format)
+        self.reading = self.reading or dates.read_iso(words)
+        if self.reading:
+            return
+        marks = ".," if holds_any(words, ".,") else "."
+        fits = {mark: numbers.are_numbers(words, mark) for mark in marks}
+        self.decimals = [mark for mark in marks if fits[mark].all()]
+        if self.decimals:
+            if self.kind is None and numbers.are_codes(words):
+                self.decimals = []
+            return
+        numeric = max(fits.values(), key=np.count_nonzero)
+        dated = dates.look_like_dates(words)
+        if dated.sum() > numeric.sum():
+            self._recognise_dates(dated)
+        elif self.kind or not numbers.are_codes(words.filter(numeric)):
+            self._refuse_strays(numeric, "number")
+
+    def _recognise_dates(self, dated: Mask) -> None:
+        candidates = self.words.filter(dated)
+        reading = dates.read_iso(candidates) or dates.read_dates(candidates)
+        dated[dated] = as_mask(reading[0].is_valid()) if reading else False
+        if dated.all():
+            self.reading = reading
+        else:
+            self._refuse_strays(dated, "date")
+
+    def _refuse_strays(self, sound: Mask, what: str) -> None:
+        """Refuse a column that a few odd cells would turn into labels."""
+        strays = self.present.copy()
+        strays[self.present] = ~sound
+        stray_rows = strays[self.rows]
+        few_words = (~sound).sum() <= min(MAX_STRAY_WORDS, sound.sum() - 1)
+        few_rows = stray_rows.sum() <= MAX_STRAY_SHARE * self.present[self.rows].sum()
+        if self.kind or few_words or few_rows:
+            raise InputError(
+                f"holds {what}s, but {stray_rows.sum()} cell(s) do not, first in data row "
+                f"{stray_rows.argmax() + 1}; mend them, list them in missing if they mark gaps, "
+                + ("set date_format, " if what == "date" else "")
+                + f"or {SET_KIND}"
+            )
+
+    def read_numbers(self, file_decimal: str | None) -> None:
+        """Read a column of numbers, now that the other columns have shown the decimal mark."""
+        decimal: str | None = self.options.decimal
+        if not holds_any(self.words, ".,"):
+            decimal = file_decimal or "."
+        elif decimal is None:
+            decimal = self.decimals[0] if len(self.decimals) == 1 else file_decimal
+            if decimal is None:
+                raise InputError(
+                    "holds numbers like 1,234 or 1.234, whose mark could be for decimals "
+                    "or for thousands; set decimal to '.' or ','"
+                )
+        elif decimal not in self.decimals:
+            raise InputError(f"does not fit decimal {decimal!r}; change that, or {SET_KIND}")
+        values, style = numbers.read_numbers(self.words, decimal, widen=self.kind is not None)
+        # A code such as -999 is a gap however it is spelled: pandas writes -999.0.
+        codes = pa.array(self.options.missing, pa.string())
+        codes = codes.filter(numbers.are_numbers(codes, decimal))
+        if len(codes):
+            codes = numbers.read_numbers(codes, decimal, widen=False)[0]
+            codes = codes.cast(pa.float64(), safe=False)
+            values = pc.if_else(
+                pc.is_in(values.cast(pa.float64(), safe=False), codes), None, values
+            )
+        self.reading = values, style
+
+    def spread(self, values: pa.Array, present: Mask) -> pa.Array:
+        """Give each row its value, from one value for each distinct cell that is `present`."""
+        positions = np.cumsum(present, dtype=np.int32) - 1
+        return values.take(pa.array(positions, mask=~present).take(self.rows))
+
+    def read_labels(self, gap_spellings: set[str], has_empty_cells: bool) -> pa.Array:
+        """Read a text column, given how the file's typed columns spell their gaps."""
+        present = ~self.gaps
+        if not self.options.missing:
+            for index in np.flatnonzero(self.gap_words):
+                word = self.raw[index].as_py().strip()
+                present[index] = not self._is_gap(word, word in gap_spellings, has_empty_cells)
+        if not present.any() or (self.kind == "numeric" and not len(self.words)):
+            return pa.nulls(len(self.rows))
+        return self.spread(self._settle_case(self.text.filter(present), present), present)
+
+    def _is_gap(self, word: str, marks_gaps_elsewhere: bool, has_empty_cells: bool) -> bool:
+        """Decide whether a raw cell such as NA is a gap or, like Namibia's code, a label."""
+        if not len(self.words) and self.kind in (None, "numeric"):
+            return marks_gaps_elsewhere or not has_empty_cells
+        bare = not word.startswith('"')
+        if bare and always_quoted(self.raw.filter(self.present)):
+            # R quotes all text and leaves gaps bare.
+            return True
+        among_codes = word.strip('"') == "NA" and matches(self.words, "[A-Z]{2,5}").sum() > (
+            len(self.words) / 2
+        )
+        if marks_gaps_elsewhere and not (among_codes or has_empty_cells):
+            return True
+        if not marks_gaps_elsewhere and (among_codes or has_empty_cells or not bare):
+            return False
+        label = word.strip('"')
+        raise InputError(
+            f"holds {label!r}, which could be a gap or a label; "
+            f"set missing to {label!r} for a gap, or to '' for a label"
+        )
+
+    def _settle_case(self, labels: pa.Array, present: Mask) -> pa.Array:
+        choice = self.options.letter_case
+        is_free_text = self.kind == "text" or len(labels) > MAX_LEVELS_TO_COMPARE
+        if choice == "keep" or (choice is None and is_free_text):
+            return labels
+        folded = pc.utf8_lower(pc.utf8_normalize(labels, "NFKD")).dictionary_encode()
+        if len(folded.dictionary) == len(pc.unique(labels)):
+            return labels
+        if choice is None:
+            warnings.warn(
+                f"column {self.name!r} has labels that differ only in letter case or Unicode form; "
+                "they are kept apart; set letter_case to merge or keep",
+                stacklevel=2,
+            )
+            return labels
+        groups = folded.indices.to_numpy()
+        commonest_first = np.argsort(-np.bincount(self.rows)[present], kind="stable")
+        _, firsts = np.unique(groups[commonest_first], return_index=True)
+        return labels.take(commonest_first[firsts][groups])
+
+
+def type_columns(
+    grid: Grid, options: FileOptions, kinds: Mapping[str, str]
+) -> tuple[pa.Table, Spelling]:
+    """Type each column from its own cells, and where they leave doubt, from the other columns."""
+    named = {
+        name: raw for name, raw in zip(grid.names, grid.columns, strict=True) if name is not None
+    }
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(
+            pool.map(lambda name: _Column(name, named[name], kinds.get(name), options), named)
+        )
+    decimal = options.decimal or _file_decimal(columns, grid.separator)
+    typed = [column for column in columns if column.reading or column.decimals]
+    gap_spellings = {
+        word.strip()
+        for column in typed
+        for word in pc.unique(column.raw.filter(column.gap_words)).to_pylist()
+    }
+    has_empty_cells = any(among(column.raw.filter(column.gaps), ("",)).any() for column in columns)
+    arrays, styles = {}, {}
+    for column in columns:
+        with column.named():
+            if column.decimals:
+                column.read_numbers(decimal)
+            if column.reading:
+                values, styles[column.name] = column.reading
+                arrays[column.name] = column.spread(values, column.present)
+            else:
+                arrays[column.name] = column.read_labels(gap_spellings, has_empty_cells)
+    table = pa.table(arrays)
+    _refuse_totals(table, grid)
+    return table, Spelling(styles, decimal or ".")
+
+
+def _file_decimal(columns: list[_Column], separator: str) -> str | None:
+    """Return the decimal mark that the file shows, or None if it shows none or both."""
+    marked = [column for column in columns if column.decimals and holds_any(column.words, ".,")]
+    shown = {column.decimals[0] for column in marked if len(column.decimals) == 1}
+    if not shown and separator != ";" and not any(holds_any(c.words, ",") for c in marked):
+        return "."
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _refuse_totals(table: pa.Table, grid: Grid) -> None:
+    """Refuse a last row that is labelled as a total and is one: it would become a donor."""
+    last = pa.concat_arrays([raw[-1:] for raw in grid.columns])
+    if table.num_rows < 3 or not matches(unquote(last), r"(?i)(grand )?(totals?|sum):?").any():
+        return
+    for column in table.columns:
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            total = column[-1].as_py()
+            if total and np.isclose(total, pc.sum(column[:-1]).as_py() or 0, rtol=1e-3, atol=0):
+                raise InputError("the last row holds totals, not a record; remove it")
