@@ -42,9 +42,9 @@ def joined(cells: pa.Array) -> bytes:
 
 
 def holds_any(cells: pa.Array, characters: str) -> bool:
-    """Say if any of some ASCII characters occurs. It is far cheaper than a pass over the cells."""
+    """Say if any of the characters occurs. It is far cheaper than a pass over the cells."""
     data = joined(cells)
-    return any(character in data for character in characters.encode())
+    return any(character.encode() in data for character in characters)
 
 
 def unquote(raw: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """From raw cells to typed columns: what is a gap, a number, a date or a label."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,15 @@ class Spelling:
     decimal: str
 
 
+@dataclass(frozen=True)
+class _Evidence:
+    """What the whole file shows, for the columns whose own cells leave doubt."""
+
+    decimal: str | None
+    gap_words: set[str]  # raw, as found among numbers, dates and booleans
+    has_empty_cells: bool
+
+
 class _Column:
     """A column's distinct cells, on which all the work is done, and each row's cell."""
 
@@ -64,11 +74,11 @@ class _Column:
         self.decimals: list[str] = []  # the marks under which every word is a number
         self.reading: Reading | None = None
         if len(self.words) and kind in (None, "numeric"):
-            with self.named():
+            with self._named():
                 self._recognise()
 
     @contextmanager
-    def named(self) -> Iterator[None]:
+    def _named(self) -> Iterator[None]:
         """Start the messages of errors with this column's name."""
         try:
             yield
@@ -83,24 +93,39 @@ class _Column:
         self.reading = self.reading or dates.read_iso(words)
         if self.reading:
             return
-        marks = ".," if holds_any(words, ".,") else "."
-        fits = {mark: numbers.are_numbers(words, mark) for mark in marks}
-        self.decimals = [mark for mark in marks if fits[mark].all()]
+        self.decimals = numbers.fitting_decimals(words)
         if self.decimals:
-            if self.kind is None and numbers.are_codes(words):
-                self.decimals = []
+            if self.kind is None:
+                self._recognise_codes()
             return
-        numeric = max(fits.values(), key=np.count_nonzero)
+        numeric = max((numbers.are_numbers(words, mark) for mark in ".,"), key=np.count_nonzero)
         dated = dates.look_like_dates(words)
         if dated.sum() > numeric.sum():
             self._recognise_dates(dated)
-        elif self.kind or not numbers.are_codes(words.filter(numeric)):
+        elif self.kind or (numeric.any() and not numbers.are_codes(words.filter(numeric)).any()):
             self._refuse_strays(numeric, "number")
+
+    def _recognise_codes(self) -> None:
+        codes = numbers.are_codes(self.words)
+        if not codes.any():
+            return
+        self.decimals = []
+        one_width = len(pc.unique(pc.binary_length(self.words))) == 1
+        if not one_width and codes.mean() < MAX_STRAY_SHARE and codes.sum() <= MAX_STRAY_WORDS:
+            raise InputError(
+                "holds numbers, a few of them zero-padded or very long like codes; "
+                "set its kind (--kind COLUMN=numeric or COLUMN=categorical)"
+            )
 
     def _recognise_dates(self, dated: Mask) -> None:
         candidates = self.words.filter(dated)
         reading = dates.read_iso(candidates) or dates.read_dates(candidates)
-        dated[dated] = as_mask(reading[0].is_valid()) if reading else False
+        if not reading and matches(self.words, dates.ISO).mean() > 1 - MAX_STRAY_SHARE:
+            raise InputError(
+                "holds timestamps that do not exist, or only some with an offset from UTC; "
+                f"mend them, or {SET_KIND}"
+            )
+        dated[dated.copy()] = as_mask(reading[0].is_valid()) if reading else False
         if dated.all():
             self.reading = reading
         else:
@@ -114,15 +139,24 @@ class _Column:
         few_words = (~sound).sum() <= min(MAX_STRAY_WORDS, sound.sum() - 1)
         few_rows = stray_rows.sum() <= MAX_STRAY_SHARE * self.present[self.rows].sum()
         if self.kind or few_words or few_rows:
+            row = int(stray_rows.argmax()) + 1
+            guesses = {1: " (a row of units?)", len(stray_rows): " (a row of totals?)"}
             raise InputError(
-                f"holds {what}s, but {stray_rows.sum()} cell(s) do not, first in data row "
-                f"{stray_rows.argmax() + 1}; mend them, list them in missing if they mark gaps, "
-                + ("set date_format, " if what == "date" else "")
-                + f"or {SET_KIND}"
+                f"holds {what}s and {stray_rows.sum()} other cell(s), the first in data row {row}"
+                f"{guesses.get(row, '')}; mend them, list them in missing if they mark gaps, "
+                f"{'set date_format, ' if what == 'date' else ''}or {SET_KIND}"
             )
 
-    def read_numbers(self, file_decimal: str | None) -> None:
-        """Read a column of numbers, now that the other columns have shown the decimal mark."""
+    def finish(self, evidence: _Evidence) -> pa.Array:
+        """Return the typed column, now that the rest of the file has been seen."""
+        with self._named():
+            if self.decimals:
+                self._read_numbers(evidence.decimal)
+            if self.reading:
+                return self._spread(self.reading[0], self.present)
+            return self._read_labels(evidence)
+
+    def _read_numbers(self, file_decimal: str | None) -> None:
         decimal: str | None = self.options.decimal
         if not holds_any(self.words, ".,"):
             decimal = file_decimal or "."
@@ -137,34 +171,32 @@ class _Column:
             raise InputError(f"does not fit decimal {decimal!r}; change that, or {SET_KIND}")
         values, style = numbers.read_numbers(self.words, decimal, widen=self.kind is not None)
         # A code such as -999 is a gap however it is spelled: pandas writes -999.0.
-        codes = pa.array(self.options.missing, pa.string())
-        codes = codes.filter(numbers.are_numbers(codes, decimal))
-        if len(codes):
-            codes = numbers.read_numbers(codes, decimal, widen=False)[0]
-            codes = codes.cast(pa.float64(), safe=False)
+        codes = [code for code in self.options.missing if re.fullmatch(r"-?\d+([.,]\d+)?", code)]
+        if codes:
+            codes = pa.array([float(code.replace(",", ".")) for code in codes])
             values = pc.if_else(
                 pc.is_in(values.cast(pa.float64(), safe=False), codes), None, values
             )
         self.reading = values, style
 
-    def spread(self, values: pa.Array, present: Mask) -> pa.Array:
+    def _spread(self, values: pa.Array, present: Mask) -> pa.Array:
         """Give each row its value, from one value for each distinct cell that is `present`."""
         positions = np.cumsum(present, dtype=np.int32) - 1
         return values.take(pa.array(positions, mask=~present).take(self.rows))
 
-    def read_labels(self, gap_spellings: set[str], has_empty_cells: bool) -> pa.Array:
-        """Read a text column, given how the file's typed columns spell their gaps."""
+    def _read_labels(self, evidence: _Evidence) -> pa.Array:
         present = ~self.gaps
         if not self.options.missing:
-            for index in np.flatnonzero(self.gap_words):
-                word = self.raw[index].as_py().strip()
-                present[index] = not self._is_gap(word, word in gap_spellings, has_empty_cells)
+            for word in pc.unique(self.raw.filter(self.gap_words)).to_pylist():
+                if self._is_gap(word.strip(), evidence):
+                    present &= ~among(self.raw, (word,))
         if not present.any() or (self.kind == "numeric" and not len(self.words)):
             return pa.nulls(len(self.rows))
-        return self.spread(self._settle_case(self.text.filter(present), present), present)
+        return self._spread(self._settle_case(self.text.filter(present), present), present)
 
-    def _is_gap(self, word: str, marks_gaps_elsewhere: bool, has_empty_cells: bool) -> bool:
+    def _is_gap(self, word: str, evidence: _Evidence) -> bool:
         """Decide whether a raw cell such as NA is a gap or, like Namibia's code, a label."""
+        marks_gaps_elsewhere, has_empty_cells = word in evidence.gap_words, evidence.has_empty_cells
         if not len(self.words) and self.kind in (None, "numeric"):
             return marks_gaps_elsewhere or not has_empty_cells
         bare = not word.startswith('"')
@@ -212,31 +244,38 @@ def type_columns(
     named = {
         name: raw for name, raw in zip(grid.names, grid.columns, strict=True) if name is not None
     }
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+    is_long = len(grid.columns[0]) > N_SAMPLE_ROWS
+    with ThreadPoolExecutor(pa.cpu_count() if is_long else 1) as pool:
         columns = list(
             pool.map(lambda name: _Column(name, named[name], kinds.get(name), options), named)
         )
-    decimal = options.decimal or _file_decimal(columns, grid.separator)
-    typed = [column for column in columns if column.reading or column.decimals]
-    gap_spellings = {
+        evidence = _gather(columns, grid, options)
+        arrays = list(pool.map(lambda column: column.finish(evidence), columns))
+    table = pa.table(arrays, names=list(named))
+    _refuse_totals(table, grid)
+    styles = {column.name: column.reading[1] for column in columns if column.reading}
+    return table, Spelling(styles, evidence.decimal or ".")
+
+
+def _gather(columns: list[_Column], grid: Grid, options: FileOptions) -> _Evidence:
+    gap_words = {
         word.strip()
-        for column in typed
+        for column in columns
+        if column.reading or column.decimals
         for word in pc.unique(column.raw.filter(column.gap_words)).to_pylist()
     }
-    has_empty_cells = any(among(column.raw.filter(column.gaps), ("",)).any() for column in columns)
-    arrays, styles = {}, {}
-    for column in columns:
-        with column.named():
-            if column.decimals:
-                column.read_numbers(decimal)
-            if column.reading:
-                values, styles[column.name] = column.reading
-                arrays[column.name] = column.spread(values, column.present)
-            else:
-                arrays[column.name] = column.read_labels(gap_spellings, has_empty_cells)
-    table = pa.table(arrays)
-    _refuse_totals(table, grid)
-    return table, Spelling(styles, decimal or ".")
+    if grid.header_is_quoted:
+        # Writers that quote names quote text too, so a bare NA is not text.
+        gap_words.add("NA")
+    return _Evidence(
+        decimal=options.decimal or _file_decimal(columns, grid.separator),
+        gap_words=gap_words,
+        has_empty_cells=any(
+            among(pc.utf8_trim_whitespace(column.raw.filter(column.gaps)), ("",)).any()
+            for column in columns
+            if column.gaps.any()
+        ),
+    )
 
 
 def _file_decimal(columns: list[_Column], separator: str) -> str | None:

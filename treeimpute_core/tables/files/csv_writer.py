@@ -30,6 +30,9 @@ def fresh_text(table: pa.Table, separator: str) -> Iterator[bytes]:
     columns = [
         _spell(name, _plain(table[name]), separator, None, ".") for name in table.column_names
     ]
+    if len(columns) == 1:
+        # A bare gap would be a blank line, which readers skip.
+        columns = [pc.if_else(pc.equal(columns[0], ""), '""', columns[0])]
     header = [_header_cell(name, separator, False) for name in table.column_names]
     yield (separator.join(header) + "\n").encode()
     yield from _lines(columns, separator, "\n")
@@ -40,7 +43,7 @@ def retyped_text(
 ) -> Iterator[bytes]:
     """Yield, in UTF-8, the source file with the cells that differ in `table` written anew."""
     positions = {name: position for position, name in enumerate(grid.names)}
-    header_is_quoted = all(cell.startswith('"') for cell in grid.header if cell)
+    header_is_quoted = grid.header_is_quoted
     booleans = next((s for s in spelling.styles.values() if isinstance(s, BooleanStyle)), None)
     header: list[str | None] = []
     columns = []
@@ -53,11 +56,14 @@ def retyped_text(
         position = positions[name]
         raw, before = grid.columns[position], _plain(original[name])
         changed = _changed(before, values)
-        is_quoted = always_quoted(raw.filter(before.is_valid())[:N_STYLE_CELLS])
-        fills = _spell(name, values.filter(changed), separator, style, spelling.decimal, is_quoted)
         if separator != grid.separator:
             raw = _protect(raw, separator)
-        columns.append(pc.replace_with_mask(raw, changed, fills) if len(fills) else raw)
+        if changed.true_count:
+            observed = pc.indices_nonzero(before.is_valid())[:N_STYLE_CELLS]
+            quoted = always_quoted(grid.columns[position].take(observed))
+            fills = _spell(name, values.filter(changed), separator, style, spelling.decimal, quoted)
+            raw = pc.replace_with_mask(raw, changed, fills)
+        columns.append(raw)
         header.append(grid.header[position])
         while (position := position + 1) < len(grid.names) and grid.names[position] is None:
             header.append(grid.header[position])
@@ -66,7 +72,7 @@ def retyped_text(
     cells = _protect(pa.array(header, pa.string()).drop_null(), separator).to_pylist()
     preamble = grid.preamble if separator == grid.separator else ""
     yield (preamble + separator.join(cells) + grid.line_end).encode()
-    yield from _lines(columns, separator, grid.line_end, keep_blank=True)
+    yield from _lines(columns, separator, grid.line_end)
     yield (separator * (len(columns) - 1) + grid.line_end).encode() * grid.n_blank_rows_below
 
 
@@ -134,12 +140,7 @@ def _spell(
     return text.fill_null("")
 
 
-def _lines(
-    columns: list[pa.Array], separator: str, line_end: str, keep_blank: bool = False
-) -> Iterator[bytes]:
-    if len(columns) == 1 and not keep_blank:
-        # A bare gap would be a blank line, which readers skip.
-        columns = [pc.if_else(pc.equal(columns[0], ""), '""', columns[0])]
+def _lines(columns: list[pa.Array], separator: str, line_end: str) -> Iterator[bytes]:
     n_rows = CELLS_PER_BATCH // max(len(columns), 1)
     for start in range(0, len(columns[0]) if columns else 0, n_rows):
         *cells, last = (column[start : start + n_rows] for column in columns)

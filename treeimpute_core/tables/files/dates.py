@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from treeimpute_core.errors import InputError
 from treeimpute_core.tables.files.cells import SET_KIND, Mask, as_mask, matches
-from treeimpute_core.tables.files.dialect import connect
+from treeimpute_core.tables.files.database import connect
 from treeimpute_core.tables.files.numbers import try_cast
 
 ISO_DAY = "%Y-%m-%d"

@@ -6,7 +6,6 @@ import tempfile
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +13,17 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from treeimpute_core.errors import InputError
-from treeimpute_core.tables.files.cells import QUOTED, among, holds_any, matches, unquote
+from treeimpute_core.tables.files.cells import (
+    always_quoted,
+    among,
+    as_mask,
+    holds_any,
+    joined,
+    matches,
+    unquote,
+)
+from treeimpute_core.tables.files.database import connect
 from treeimpute_core.tables.files.options import FileOptions
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 MAX_COLUMNS = 20_000
 MAX_ROW_BYTES = 16 << 20
@@ -40,18 +45,10 @@ class Grid:
     columns: list[pa.Array]  # raw
     n_blank_rows_below: int
 
-
-def connect() -> "DuckDBPyConnection":
-    """Open a private DuckDB database that never fetches an extension."""
-    import duckdb
-
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "threads": 1,
-        }
-    )
+    @property
+    def header_is_quoted(self) -> bool:
+        """Say if every name is in quotes, as R writes them."""
+        return always_quoted(pa.array([cell for cell in self.header if cell], pa.string()))
 
 
 def read_grid(data: bytes, usual_separator: str, options: FileOptions) -> Grid:
@@ -74,7 +71,10 @@ def read_grid(data: bytes, usual_separator: str, options: FileOptions) -> Grid:
 
     cells, header_end = _first_row(data, start, separator)
     body = _skip(LINE_END + b"?", data, header_end)
-    header = _widen(cells, _first_row(data, body, separator)[0])
+    first_row = _first_row(data, body, separator)[0]
+    if not (options.separator or hint):
+        _refuse_rival_separator(cells, first_row, separator)
+    header = _widen(cells, first_row)
     columns = _split(data[body:], separator, len(header))
     names = _names(header, columns)
     if options.skip_rows is None:
@@ -113,8 +113,10 @@ def _separator(head: bytes, usual: str) -> str:
     lines = head.splitlines()
     sample = b"\n".join(lines[: min(SAMPLE_LINES, max(2, len(lines) - 1))]) + b"\n"
     present = [candidate for candidate in ",;\t|" if candidate.encode() in sample]
-    if len(present) < 2:
-        return present[0] if present else usual
+    if present in ([], [usual]):
+        return usual
+    if len(present) == 1 and present[0].encode() in lines[0]:
+        return present[0]
 
     import duckdb
 
@@ -122,8 +124,8 @@ def _separator(head: bytes, usual: str) -> str:
     with tempfile.TemporaryDirectory() as folder, connect() as database:
         path = Path(folder, "sample.csv")
         path.write_bytes(sample.decode(errors="ignore").encode())
-        # The lenient pass copes with titles and with a sample that ends inside quotes.
-        for leniency in ("skip=0", "ignore_errors=true"):
+        # The later passes allow for a title, then for ragged rows and a sample cut inside quotes.
+        for leniency in ("skip=0", "ignore_errors=false", "ignore_errors=true"):
             try:
                 [(separator, columns)] = database.execute(
                     "SELECT Delimiter, Columns FROM sniff_csv(?, all_varchar=true, "
@@ -158,6 +160,14 @@ def _first_row(data: bytes, start: int, separator: str) -> tuple[list[str], int]
     raise InputError(f"the file has more than {MAX_COLUMNS:,} columns")
 
 
+def _refuse_rival_separator(header: list[str], first_row: list[str], separator: str) -> None:
+    """Refuse a file like "price, net;count" over "1,5;2", which splits evenly in two ways."""
+    bare = ["".join(cell for cell in row if '"' not in cell) for row in (header, first_row)]
+    for rival in ";\t":
+        if separator == "," and bare[0].count(rival) == bare[1].count(rival) > 0:
+            raise InputError(f"cells could be split at ',' or at {rival!r}; set separator")
+
+
 def _widen(header: list[str], first_row: list[str]) -> list[str | None]:
     """Allow for rows that end with a separator, and for the row names of R's write.table."""
     if len(first_row) == len(header) + 1:
@@ -176,7 +186,7 @@ def _split(body: bytes, separator: str, width: int) -> list[pa.Array]:
     if has_quotes:
         between = re.escape(separator).encode()
         body = re.sub(rb'(%b) +"(?=[^"%b\r\n])' % (between, between), rb'\1"', body)
-        # The parser reads a tripled quote as a quote that opens or closes, plus a literal one.
+        # A tripled quote still opens or closes a cell, and leaves a literal quote in it.
         body = body.replace(b'"', b'"""')
     ragged: list[str] = []
     n_skipped = 0
@@ -214,18 +224,20 @@ def _split(body: bytes, separator: str, width: int) -> list[pa.Array]:
 
 
 def _restore_quotes(raw: pa.Array) -> pa.Array:
-    """Undo the tripling in bare cells, and refuse a quote that swallowed its neighbours."""
+    """Undo the tripling, and refuse a quote that swallowed its neighbours."""
     if not holds_any(raw, '"'):
         return raw
-    sound = matches(raw, rf'{QUOTED}\s*|"[^"\r\n]*"[^"]*|[^"]*')
-    if sound.all():
-        return raw
-    broken = ~sound & matches(raw, '(?s)".*')
+    quoted = pc.starts_with(raw, '"')
+    broken = as_mask(quoted) & ~matches(raw, r'"(?:[^"]|""")*"\s*|"[^"\r\n]*"[^"]*')
     if broken.any():
         raise InputError(
             f"data row {broken.argmax() + 1} has a stray quote; close it, or double it inside text"
         )
-    return pc.if_else(sound, raw, pc.replace_substring(raw, '"""', '"'))
+    if b'"""' not in joined(raw):
+        return raw
+    return pc.if_else(
+        quoted, pc.replace_substring(raw, '"""', '""'), pc.replace_substring(raw, '"""', '"')
+    )
 
 
 def _names(header: list[str | None], columns: list[pa.Array]) -> list[str | None]:

@@ -126,16 +126,26 @@ def _explained(verb: str, path: Path) -> Iterator[None]:
 def _read_binary(path: Path, name: str) -> pa.Table:
     try:
         with pa.OSFile(str(path)) as file:
-            if name == "Parquet":
-                table = pq.ParquetFile(file, page_checksum_verification=True).read()
-            else:
-                table = pa.ipc.open_file(file).read_all()
+            table = _read_parquet(file) if name == "Parquet" else pa.ipc.open_file(file).read_all()
         # Damaged offsets or indices would otherwise crash whatever reads them next.
         table.validate(full=True)
     except MemoryError:
         raise InputError("the file is damaged, or too large for the memory") from None
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(f"the file is damaged, or is not a {name} file") from None
+    return table
+
+
+def _read_parquet(file: pa.NativeFile) -> pa.Table:
+    parquet = pq.ParquetFile(file, page_checksum_verification=True)
+    table = parquet.read()
+    if any(column.physical_type == "INT96" for column in parquet.schema):
+        # Spark's timestamps are read as nanoseconds, in which a year like 9999 silently overflows.
+        coarse = pq.ParquetFile(file, coerce_int96_timestamp_unit="us").read()
+        for name, column in zip(coarse.column_names, coarse.columns, strict=True):
+            is_time = pa.types.is_timestamp(column.type)
+            if is_time and not table[name].cast(column.type, safe=False).equals(column):
+                return coarse
     return table
 
 

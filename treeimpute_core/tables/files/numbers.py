@@ -3,15 +3,24 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treeimpute_core.tables.files.cells import N_STYLE_CELLS, Mask, holds_any, joined, matches
+from treeimpute_core.tables.files.cells import (
+    N_STYLE_CELLS,
+    Mask,
+    as_mask,
+    holds_any,
+    joined,
+    matches,
+)
 
 SPACES = " \u00a0\u202f"
 GROUP_MARKS = {".": ",'\u2019" + SPACES, ",": ".'\u2019" + SPACES}
-PREFIX = f"[$€£¥₹][{SPACES}]?"
-SUFFIX = f"[{SPACES}]?[%$€£¥₹]"
+CURRENCIES = "$€£¥₹"
+PREFIX = f"[{CURRENCIES}][{SPACES}]?"
+SUFFIX = f"[{SPACES}]?[%{CURRENCIES}]"
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,7 @@ class NumberStyle:
         while self.group and matches(text, r"-?\d{4}.*").any():
             text = pc.replace_substring_regex(text, r"^(-?\d+)(\d{3})", rf"\1{self.group}\2")
         if self.prefix or self.suffix:
-            text = pc.binary_join_element_wise(self.prefix, text, self.suffix, "")
+            text = pc.replace_substring_regex(text, "^(-?)(.+)", rf"\1{self.prefix}\2{self.suffix}")
         return text
 
 
@@ -62,20 +71,44 @@ def read_booleans(text: pa.Array) -> tuple[pa.Array, BooleanStyle] | None:
 
 
 def are_numbers(text: pa.Array, decimal: str) -> Mask:
-    """Say which cells are numbers with this decimal mark."""
+    """Say which cells are numbers with this decimal mark, and with the column's usual unit."""
+    if _is_plain(text, ".") and decimal == "." and try_cast(text, pa.float64()) is not None:
+        return np.ones(len(text), np.bool_)
     mark, group = re.escape(decimal), f"[{GROUP_MARKS[decimal]}]"
     plain = rf"(?:\d+(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+)?"
     grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:{mark}\d*)?"
     digits = f"(?:{plain}|{grouped}|(?i:inf|infinity))"
-    return matches(text, f"(?:[+\u2212-]?(?:{PREFIX})?|{PREFIX}-){digits}(?:{SUFFIX})?")
+    numeric = matches(text, f"(?:[+\u2212-]?(?:{PREFIX})?|{PREFIX}-){digits}(?:{SUFFIX})?")
+    if numeric.any() and holds_any(text, f"%{CURRENCIES}"):
+        units = pc.replace_substring_regex(text.filter(numeric), f"[^%{CURRENCIES}]+", "")
+        codes = units.dictionary_encode().indices.to_numpy()
+        numeric[numeric.copy()] = codes == np.bincount(codes).argmax()
+    return numeric
 
 
-def are_codes(text: pa.Array) -> bool:
-    """Say if numbers are really labels: zero-padded, or too long for a 64-bit integer."""
-    if not holds_any(text, ".,") and matches(text, r"0\d.*").any():
-        return True
-    long = text.filter(pc.greater(pc.binary_length(text), 18))
-    return bool(matches(long, r"-?\d+").any()) and try_cast(long, pa.int64()) is None
+def fitting_decimals(text: pa.Array) -> list[str]:
+    """Return the decimal marks with which every cell is a number."""
+    return [
+        decimal
+        for decimal in (".," if holds_any(text, ".,") else ".")
+        if are_numbers(text[:20], decimal).all() and are_numbers(text, decimal).all()
+    ]
+
+
+def are_codes(text: pa.Array) -> Mask:
+    """Say which whole numbers look like labels: zero-padded, or too long for 64 bits."""
+    if holds_any(text, ".,"):
+        return np.zeros(len(text), np.bool_)
+    codes = as_mask(pc.starts_with(text, "0")) & as_mask(pc.greater(pc.binary_length(text), 1))
+    codes[codes.copy()] = matches(text.filter(codes), r"\d+")
+    long = as_mask(pc.greater(pc.binary_length(text), 18))
+    if try_cast(text.filter(long), pa.int64()) is None:
+        codes |= long & matches(text, r"-?\d+")
+    return codes
+
+
+def _is_plain(text: pa.Array, decimal: str) -> bool:
+    return not joined(text).translate(None, b"0123456789-eE" + decimal.encode())
 
 
 def try_cast(values: pa.Array, target: pa.DataType) -> pa.Array | None:
@@ -91,8 +124,10 @@ def try_cast(values: pa.Array, target: pa.DataType) -> pa.Array | None:
 def read_numbers(text: pa.Array, decimal: str, widen: bool) -> tuple[pa.Array, NumberStyle]:
     """Read cells that pass `are_numbers`. Unless `widen`, a column like 3.0, 4.0 is whole."""
     group = prefix = suffix = ""
-    if joined(text).translate(None, b"0123456789-eE" + decimal.encode()):
-        prefix, suffix = _common(text, PREFIX), _common(text, SUFFIX)
+    if not _is_plain(text, decimal):
+        first = text[0].as_py()
+        prefix = "".join(re.findall(f"^-?({PREFIX})", first))
+        suffix = "".join(re.findall(f"{SUFFIX}$", first))
         text = pc.replace_substring_regex(text, rf"^\+|{PREFIX}|{SUFFIX}$", "")
         text = pc.replace_substring(text, "\u2212", "-")
         marks = [mark for mark in GROUP_MARKS[decimal] if mark.encode() in joined(text)]
@@ -110,10 +145,3 @@ def read_numbers(text: pa.Array, decimal: str, widen: bool) -> tuple[pa.Array, N
     if values is None:
         values = text.cast(pa.float64())
     return values, NumberStyle(decimal, group, min_places, prefix, suffix)
-
-
-def _common(text: pa.Array, affix: str) -> str:
-    """Return the currency or percent sign of the first cell, if it is where `affix` goes."""
-    pattern = f"^-?({affix})" if affix == PREFIX else f"({affix})$"
-    found = re.search(pattern, text[0].as_py())
-    return found[1] if found else ""
