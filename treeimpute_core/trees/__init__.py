@@ -1,0 +1,1 @@
+"""Decision trees on arrays: binning, variable selection, split search, growing and prediction."""

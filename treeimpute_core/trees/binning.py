@@ -1,0 +1,107 @@
+"""Predictors as codes, which is what the grower reads."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treeimpute_core.trees.arrays import Booleans, Bytes, Floats, Indices, Integers, Records
+from treeimpute_core.trees.jit import routine
+from treeimpute_core.trees.lanes import N_LANES
+from treeimpute_core.trees.layout import GAP_CODES, offsets_of
+
+# `map`, or one that runs on threads and keeps the order.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+BYTE_CODES = 256
+MAX_BINS = BYTE_CODES - GAP_CODES
+_TAIL_BINS = 20
+
+
+class Binned(NamedTuple):
+    """The codes of a matrix of predictors."""
+
+    narrow: Bytes  # (n_rows, a multiple of N_LANES): row-major, so that a row loads as lanes
+    wide: Indices  # (n_wide, n_rows): the columns whose codes do not fit a byte
+    wide_slot: Integers  # per column, its row in `wide`, or -1
+    categorical: Booleans
+    code_starts: Integers  # per column and one more: where its codes start in `ranges`
+    ranges: Floats  # (all codes, 2): the least and greatest value that has the code
+
+
+def _value_ranges(observed: Floats, exact: bool) -> Floats:
+    distinct, counts = np.unique(observed, return_counts=True)
+    if exact or distinct.size <= MAX_BINS:
+        return np.column_stack([distinct, distinct])
+    # Capped, a spike such as zero gets a bin of its own but does not use up the others.
+    mass = np.minimum(counts, observed.size / 100)
+    position = (np.cumsum(mass) - mass / 2) / mass.sum()
+    # Bins narrow towards both ends, down to one row, to keep rare extremes apart.
+    body = np.linspace(0, 1, MAX_BINS - 2 * _TAIL_BINS + 1)[1:-1]
+    tail = np.geomspace(1 / mass.sum(), body[0], _TAIL_BINS, endpoint=False)
+    bins = np.searchsorted(np.sort(np.concatenate([tail, body, 1 - tail])), position)
+    firsts = np.flatnonzero(np.diff(bins, prepend=-1))
+    return np.column_stack([distinct[firsts], distinct[np.append(firsts[1:], 0) - 1]])
+
+
+def _bin_column(column: Floats, n_levels: int, exact: bool) -> tuple[Records, Floats]:
+    present = ~np.isnan(column)
+    observed = column[present]
+    if n_levels:
+        ranges = np.repeat(np.arange(n_levels, dtype=np.float64)[:, None], 2, axis=1)
+        bins = observed.astype(np.int64)
+    else:
+        ranges = _value_ranges(observed, exact)
+        bins = np.searchsorted(ranges[:, 1], observed)
+    codes = (column.view(np.int64) % GAP_CODES).astype(
+        np.uint8 if len(ranges) <= MAX_BINS else np.uint32
+    )
+    codes[present] = bins + GAP_CODES
+    return codes, np.concatenate([np.full((GAP_CODES, 2), np.nan), ranges])
+
+
+def bin_predictors(
+    values: Floats, n_levels: Integers, *, exact: bool = False, mapper: Mapper = map
+) -> Binned:
+    """Code each column. `n_levels` is 0 for a numeric one.
+
+    A numeric column gets at most `MAX_BINS` bins or, if `exact`, one for each distinct value.
+    """
+    n_rows, n_columns = values.shape
+    columns = list(
+        mapper(lambda j: _bin_column(values[:, j].copy(), n_levels[j], exact), range(n_columns))
+    )
+    is_wide = np.array([len(ranges) > BYTE_CODES for _, ranges in columns], dtype=bool)
+    binned = Binned(
+        narrow=np.zeros((n_rows, -(-n_columns // N_LANES) * N_LANES), np.uint8),
+        wide=np.empty((is_wide.sum(), n_rows), np.uint32),
+        wide_slot=np.where(is_wide, np.cumsum(is_wide) - 1, -1),
+        categorical=n_levels > 0,
+        code_starts=offsets_of(np.array([len(ranges) for _, ranges in columns])),
+        ranges=np.concatenate([ranges for _, ranges in columns]),
+    )
+    for column, (codes, _) in enumerate(columns):
+        if is_wide[column]:
+            binned.wide[binned.wide_slot[column]] = codes
+        else:
+            binned.narrow[:, column] = codes
+    return binned
+
+
+@routine
+def count_codes(binned: Binned, predictor: int) -> Any:
+    return binned.code_starts[predictor + 1] - binned.code_starts[predictor]
+
+
+@routine
+def gather_codes(binned: Binned, predictor: int, sample: Records, codes: Indices) -> None:
+    """Overwrite the start of `codes` with one predictor's code for each row of `sample`."""
+    slot = binned.wide_slot[predictor]
+    if slot < 0:
+        narrow = binned.narrow[:, predictor]
+        for i in range(sample.size):
+            codes[i] = narrow[sample[i]["row"]]
+    else:
+        wide = binned.wide[slot]
+        for i in range(sample.size):
+            codes[i] = wide[sample[i]["row"]]

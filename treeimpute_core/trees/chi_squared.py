@@ -1,0 +1,83 @@
+"""GUIDE's test of a predictor: Pearson's X² between its groups and a label for each row.
+
+The label is the class or the sign of the residual (Loh 2002; Loh and Zhou 2021). Rows with one
+label are a *run* of the node. With O the count in a cell, X² = n (Σ O² / (run × group) - 1).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
+from treeimpute_core.trees.grower import Workspace
+from treeimpute_core.trees.jit import routine
+
+# The columns of the buffer for `level_statistic`.
+_IN_RUN, _IN_NODE, _SQUARES = range(3)
+
+
+@routine
+def one_degree_score(statistic: float, degrees: float) -> float:
+    """Convert X² to the value with one degree of freedom that is about as unlikely.
+
+    These are the Wilson-Hilferty approximations as GUIDE combines them. The result is at most
+    `statistic`.
+    """
+    if degrees == 1:
+        return statistic
+    root = math.sqrt(degrees)
+    cube_root = (statistic / degrees) ** (1 / 3)
+    moderate = max(0.0, 7 / 9 + root * (cube_root - 1 + 2 / (9 * degrees))) ** 3
+    if statistic < degrees + 10 * math.sqrt(2) * root:
+        return moderate
+    extreme = (math.sqrt(2 * statistic) - math.sqrt(2 * degrees - 1) + 1) ** 2 / 2
+    return (extreme + moderate) / 2 if moderate < statistic else extreme
+
+
+@routine
+def find_residual_signs(work: Workspace, sample: Records) -> None:
+    """Set `run_ends` to the rows at or below the node's mean, and those above it."""
+    total = weight = 0.0
+    for i in range(sample.size):
+        total += sample[i]["weight"] * sample[i]["y"]
+        weight += sample[i]["weight"]
+    mean = total / weight
+    # The first row is below and the last above, whatever rounding did to the mean.
+    below, length = 0, sample.size - 1
+    while length > 1:
+        half = length // 2
+        below += half * (sample[below + half]["y"] <= mean)
+        length -= half
+    work.run_ends[0], work.run_ends[1] = below + 1, sample.size
+
+
+def new_level_buffer(n_codes: int) -> Floats:
+    return np.zeros((n_codes, 3))
+
+
+@routine
+def level_statistic(
+    codes: Indices, n_codes: int, run_ends: Integers, buffer: Floats
+) -> tuple[Any, Any]:
+    """Return X² and the number of groups when each code is a group. `buffer` stays all zero."""
+    start = 0
+    for stop in run_ends:
+        run = codes[start:stop]
+        start = stop
+        for i in range(run.size):
+            buffer[run[i], _IN_RUN] += 1.0
+        # Visit every code or every row, whichever is fewer. A second visit finds a zero.
+        by_code, per_row = n_codes <= run.size, 1.0 / run.size
+        for i in range(min(n_codes, run.size)):
+            cell = buffer[np.uint32(i) if by_code else run[i]]
+            count, cell[_IN_RUN] = cell[_IN_RUN], 0.0
+            cell[_IN_NODE] += count
+            cell[_SQUARES] += count * count * per_row
+    total, n_groups, by_code = 0.0, 0, n_codes <= start
+    for i in range(min(n_codes, start)):
+        cell = buffer[np.uint32(i) if by_code else codes[i]]
+        total += cell[_SQUARES] / max(cell[_IN_NODE], 1.0)
+        n_groups += cell[_IN_NODE] > 0
+        cell[_IN_NODE] = cell[_SQUARES] = 0.0
+    return start * (total - 1), n_groups

@@ -1,0 +1,119 @@
+"""Vectors of 32 bytes or 32 floats, one lane a predictor, for use inside kernels.
+
+LLVM does not vectorise the counting loops by itself. These portable vector types become AVX2,
+SSE or NEON instructions. Byte lanes are unsigned and wrap around.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+N_LANES = 32
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, ir_element: Any) -> None:
+        self.element = element
+        self.ir_type = ir.VectorType(ir_element, N_LANES)
+        super().__init__(name=f"lanes({element})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.ir_type)
+
+
+_BYTES = _LanesType(types.uint8, ir.IntType(8))
+_FLOATS = _LanesType(types.float32, ir.FloatType())
+_LANES_OF = {types.uint8: _BYTES, types.float32: _FLOATS}
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    index = [context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(pointer, _LANES_OF[array_type.dtype].ir_type.as_pointer())
+
+
+@intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Return `matrix[row, column : column + N_LANES]`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return _LANES_OF[matrix.dtype](matrix, row, column), generate
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Overwrite `matrix[row, column : column + N_LANES]`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=1)
+
+    return types.void(matrix, row, column, lanes), generate
+
+
+def _converter(target: _LanesType, instruction: str) -> Any:
+    def convert(_: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            if isinstance(value, _LanesType):
+                return getattr(builder, instruction)(arguments[0], target.ir_type)
+            scalar = context.cast(builder, arguments[0], value, target.element)
+            first = builder.insert_element(target.ir_type(None), scalar, ir.IntType(32)(0))
+            return builder.shuffle_vector(
+                first, first, ir.VectorType(ir.IntType(32), N_LANES)(None)
+            )
+
+        return target(value), generate
+
+    return intrinsic(convert)
+
+
+# Each takes lanes of the other type, or a number to repeat in every lane.
+as_bytes = _converter(_BYTES, "fptoui")
+as_floats = _converter(_FLOATS, "uitofp")
+
+
+def _lane_by_lane(build: Any) -> Any:
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return build(builder, *arguments)
+
+        return (a(a, b), generate) if a == b else None
+
+    return intrinsic(apply)
+
+
+def _is_at_most(builder: Any, a: Any, b: Any) -> Any:
+    compare = builder.icmp_unsigned if a.type == _BYTES.ir_type else builder.fcmp_ordered
+    return compare("<=", a, b)
+
+
+# Byte lanes that hold 1 where a <= b, else 0.
+at_most = _lane_by_lane(lambda build, a, b: build.zext(_is_at_most(build, a, b), a.type))
+smaller = _lane_by_lane(lambda build, a, b: build.select(_is_at_most(build, a, b), a, b))
+larger = _lane_by_lane(lambda build, a, b: build.select(_is_at_most(build, a, b), b, a))
+
+
+def _define_operator(symbol: Any, for_bytes: str, for_floats: str) -> None:
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, for_bytes if a.type == _BYTES.ir_type else for_floats)(a, b)
+
+    apply = _lane_by_lane(build)
+    overload(symbol, jit_options={"forceinline": True, "_nrt": False})(
+        lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, _LanesType) else None
+    )
+
+
+_define_operator(operator.add, "add", "fadd")
+_define_operator(operator.sub, "sub", "fsub")
+_define_operator(operator.mul, "mul", "fmul")
+_define_operator(operator.truediv, "udiv", "fdiv")
