@@ -60,7 +60,7 @@ class _Column:
         self.name, self.kind, self.options = name, kind, options
         self.raw, self.rows = raw, np.arange(len(raw), dtype=np.int32)
         sample = raw[:N_SAMPLE_ROWS]
-        sample = sample.filter(pc.greater(pc.binary_length(sample), 2))
+        sample = pc.filter(sample, pc.greater(pc.binary_length(sample), 2))
         # Hashing a long column in which nothing repeats would cost time and save none.
         if len(sample) < N_SAMPLE_ROWS // 2 or len(pc.unique(sample)) < 0.98 * len(sample):
             encoded = raw.dictionary_encode()
@@ -70,7 +70,7 @@ class _Column:
         self.gaps = among(trimmed, ("", *options.missing))
         self.gap_words = among(pc.ascii_upper(trimmed), GAP_WORDS) & ~self.gaps
         self.present = ~self.gaps & ~self.gap_words
-        self.words = trimmed.filter(self.present)
+        self.words = pc.filter(trimmed, self.present)
         self.decimals: list[str] = []  # the marks under which every word is a number
         self.reading: Reading | None = None
         if len(self.words) and kind in (None, "numeric"):
@@ -102,7 +102,9 @@ class _Column:
         dated = dates.look_like_dates(words)
         if dated.sum() > numeric.sum():
             self._recognise_dates(dated)
-        elif self.kind or (numeric.any() and not numbers.are_codes(words.filter(numeric)).any()):
+        elif self.kind or (
+            numeric.any() and not numbers.are_codes(pc.filter(words, numeric)).any()
+        ):
             self._refuse_strays(numeric, "number")
 
     def _recognise_codes(self) -> None:
@@ -118,7 +120,7 @@ class _Column:
             )
 
     def _recognise_dates(self, dated: Mask) -> None:
-        candidates = self.words.filter(dated)
+        candidates = pc.filter(self.words, dated)
         reading = dates.read_iso(candidates) or dates.read_dates(candidates)
         if not reading and matches(self.words, dates.ISO).mean() > 1 - MAX_STRAY_SHARE:
             raise InputError(
@@ -141,9 +143,10 @@ class _Column:
         if self.kind or few_words or few_rows:
             row = int(stray_rows.argmax()) + 1
             guesses = {1: " (a row of units?)", len(stray_rows): " (a row of totals?)"}
+            guess = guesses.get(row, "") if stray_rows.sum() == 1 else ""
             raise InputError(
                 f"holds {what}s and {stray_rows.sum()} other cell(s), the first in data row {row}"
-                f"{guesses.get(row, '')}; mend them, list them in missing if they mark gaps, "
+                f"{guess}; mend them, list them in missing if they mark gaps, "
                 f"{'set date_format, ' if what == 'date' else ''}or {SET_KIND}"
             )
 
@@ -182,17 +185,18 @@ class _Column:
     def _spread(self, values: pa.Array, present: Mask) -> pa.Array:
         """Give each row its value, from one value for each distinct cell that is `present`."""
         positions = np.cumsum(present, dtype=np.int32) - 1
-        return values.take(pa.array(positions, mask=~present).take(self.rows))
+        values = values.take(pa.array(positions, mask=~present))
+        return values if len(values) == len(self.rows) else values.take(self.rows)
 
     def _read_labels(self, evidence: _Evidence) -> pa.Array:
         present = ~self.gaps
         if not self.options.missing:
-            for word in pc.unique(self.raw.filter(self.gap_words)).to_pylist():
+            for word in pc.unique(pc.filter(self.raw, self.gap_words)).to_pylist():
                 if self._is_gap(word.strip(), evidence):
                     present &= ~among(self.raw, (word,))
         if not present.any() or (self.kind == "numeric" and not len(self.words)):
             return pa.nulls(len(self.rows))
-        return self._spread(self._settle_case(self.text.filter(present), present), present)
+        return self._spread(self._settle_case(pc.filter(self.text, present), present), present)
 
     def _is_gap(self, word: str, evidence: _Evidence) -> bool:
         """Decide whether a raw cell such as NA is a gap or, like Namibia's code, a label."""
@@ -200,7 +204,7 @@ class _Column:
         if not len(self.words) and self.kind in (None, "numeric"):
             return marks_gaps_elsewhere or not has_empty_cells
         bare = not word.startswith('"')
-        if bare and always_quoted(self.raw.filter(self.present)):
+        if bare and always_quoted(pc.filter(self.raw, self.present)):
             # R quotes all text and leaves gaps bare.
             return True
         among_codes = word.strip('"') == "NA" and matches(self.words, "[A-Z]{2,5}").sum() > (
@@ -262,7 +266,7 @@ def _gather(columns: list[_Column], grid: Grid, options: FileOptions) -> _Eviden
         word.strip()
         for column in columns
         if column.reading or column.decimals
-        for word in pc.unique(column.raw.filter(column.gap_words)).to_pylist()
+        for word in pc.unique(pc.filter(column.raw, column.gap_words)).to_pylist()
     }
     if grid.header_is_quoted:
         # Writers that quote names quote text too, so a bare NA is not text.
@@ -271,7 +275,7 @@ def _gather(columns: list[_Column], grid: Grid, options: FileOptions) -> _Eviden
         decimal=options.decimal or _file_decimal(columns, grid.separator),
         gap_words=gap_words,
         has_empty_cells=any(
-            among(pc.utf8_trim_whitespace(column.raw.filter(column.gaps)), ("",)).any()
+            among(pc.utf8_trim_whitespace(pc.filter(column.raw, column.gaps)), ("",)).any()
             for column in columns
             if column.gaps.any()
         ),

@@ -95,12 +95,12 @@ def read_grid(data: bytes, usual_separator: str, options: FileOptions) -> Grid:
 def _as_utf8(data: bytes, encoding: str) -> bytes:
     advice = f"the file is not {encoding} text; set encoding, for example to cp1252 or utf-16"
     try:
-        data = data.decode(encoding).encode()
+        text = data.decode(encoding)
     except UnicodeError:
         raise InputError(advice) from None
-    if b"\0" in data[:4]:
+    if "\0" in text[:4]:
         raise InputError(advice)
-    return data
+    return data if encoding == "utf-8" else text.encode()
 
 
 def _skip(pattern: bytes, data: bytes, start: int) -> int:
@@ -110,7 +110,8 @@ def _skip(pattern: bytes, data: bytes, start: int) -> int:
 
 def _separator(head: bytes, usual: str) -> str:
     """Ask DuckDB, unless the head of the file leaves no choice."""
-    lines = head.splitlines()
+    # What quoted cells hold is no evidence, and their line breaks mislead DuckDB.
+    lines = re.sub(rb'(?<![^,;\t|\r\n ])(?:"[^"]*+"?)+', b"x", head).splitlines()
     sample = b"\n".join(lines[: min(SAMPLE_LINES, max(2, len(lines) - 1))]) + b"\n"
     present = [candidate for candidate in ",;\t|" if candidate.encode() in sample]
     if present in ([], [usual]):
@@ -124,7 +125,7 @@ def _separator(head: bytes, usual: str) -> str:
     with tempfile.TemporaryDirectory() as folder, connect() as database:
         path = Path(folder, "sample.csv")
         path.write_bytes(sample.decode(errors="ignore").encode())
-        # The later passes allow for a title, then for ragged rows and a sample cut inside quotes.
+        # The later passes allow for a title, then for ragged rows.
         for leniency in ("skip=0", "ignore_errors=false", "ignore_errors=true"):
             try:
                 [(separator, columns)] = database.execute(

@@ -80,7 +80,7 @@ def are_numbers(text: pa.Array, decimal: str) -> Mask:
     digits = f"(?:{plain}|{grouped}|(?i:inf|infinity))"
     numeric = matches(text, f"(?:[+\u2212-]?(?:{PREFIX})?|{PREFIX}-){digits}(?:{SUFFIX})?")
     if numeric.any() and holds_any(text, f"%{CURRENCIES}"):
-        units = pc.replace_substring_regex(text.filter(numeric), f"[^%{CURRENCIES}]+", "")
+        units = pc.replace_substring_regex(pc.filter(text, numeric), f"[^%{CURRENCIES}]+", "")
         codes = units.dictionary_encode().indices.to_numpy()
         numeric[numeric.copy()] = codes == np.bincount(codes).argmax()
     return numeric
@@ -100,9 +100,9 @@ def are_codes(text: pa.Array) -> Mask:
     if holds_any(text, ".,"):
         return np.zeros(len(text), np.bool_)
     codes = as_mask(pc.starts_with(text, "0")) & as_mask(pc.greater(pc.binary_length(text), 1))
-    codes[codes.copy()] = matches(text.filter(codes), r"\d+")
+    codes[codes.copy()] = matches(pc.filter(text, codes), r"\d+")
     long = as_mask(pc.greater(pc.binary_length(text), 18))
-    if try_cast(text.filter(long), pa.int64()) is None:
+    if try_cast(pc.filter(text, long), pa.int64()) is None:
         codes |= long & matches(text, r"-?\d+")
     return codes
 
