@@ -1,0 +1,40 @@
+"""Fill missing values in tables with decision trees."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from treeimpute_core.errors import GapsLeftWarning, InputError
+
+if TYPE_CHECKING:
+    from treeimpute_core.engine.context import Control
+    from treeimpute_core.engine.results import Result
+    from treeimpute_core.imputer import Imputer, impute
+    from treeimpute_core.settings import Settings
+    from treeimpute_core.summary import Summary
+
+__all__ = [
+    "Control",
+    "GapsLeftWarning",
+    "Imputer",
+    "InputError",
+    "Result",
+    "Settings",
+    "Summary",
+    "impute",
+]
+
+# Imported on first use, so that `--help` and DAG files load neither numba nor pandas.
+_HOMES = {
+    "Control": "engine.context",
+    "Imputer": "imputer",
+    "Result": "engine.results",
+    "Settings": "settings",
+    "Summary": "summary",
+    "impute": "imputer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

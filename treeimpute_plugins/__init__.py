@@ -1,0 +1,1 @@
+"""The built-in methods and fills. They load by entry point, as anyone's do."""

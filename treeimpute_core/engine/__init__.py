@@ -1,0 +1,1 @@
+"""The plugin contracts, the drivers that call plugins, and the model file."""

@@ -1,7 +1,7 @@
 """GUIDE's test of a predictor: Pearson's X² between its groups and a label for each row.
 
 The label is the class or the sign of the residual (Loh 2002; Loh and Zhou 2021). Rows with one
-label are a *run* of the node. With O the count in a cell, X² = n (Σ O² / (run × group) - 1).
+label are a *run* of the node. With O the count in a cell, X² = n (Σ O² / (run * group) - 1).
 """
 
 import math

@@ -13,7 +13,9 @@ _ROWS_A_JOB = 2048
 
 
 @kernel
-def _summarise(pools: DonorPools, y: Floats, weights: Floats, classify: bool, out: LeafValues) -> None:
+def _summarise(
+    pools: DonorPools, y: Floats, weights: Floats, classify: bool, out: LeafValues
+) -> None:
     at = -1
     for leaf in range(pools.offsets.size - 1):
         donors = pools.donors[pools.offsets[leaf] : pools.offsets[leaf + 1]]
@@ -30,11 +32,11 @@ def _summarise(pools: DonorPools, y: Floats, weights: Floats, classify: bool, ou
         out.offsets[leaf + 1] = at + 1
 
 
-def leaf_values(pools: DonorPools, target: Target) -> LeafValues:
+def leaf_values(pools: DonorPools, y: Floats, weights: Floats, n_classes: int) -> LeafValues:
     """Return each leaf's weighted mean or class shares."""
-    room = pools.donors.size if target.n_classes else pools.offsets.size - 1
+    room = pools.donors.size if n_classes else pools.offsets.size - 1
     out = LeafValues(np.zeros_like(pools.offsets), np.empty(room, np.uint32), np.empty(room))
-    _summarise(pools, target.y, target.weights, target.n_classes > 0, out)
+    _summarise(pools, y, weights, n_classes > 0, out)
     used = out.offsets[-1]
     return LeafValues(out.offsets, out.outputs[:used].copy(), out.values[:used].copy())
 
@@ -104,7 +106,7 @@ def predict_out_of_bag(
         consulted[tree, pools.donors[bounds[tree] : bounds[tree + 1]]] = False
     always_in_bag = ~consulted.any(axis=0)
     consulted[0, always_in_bag] = True
-    leaves = leaf_values(pools, target)
+    leaves = leaf_values(pools, target.y, target.weights, target.n_classes)
     out = predict(trees, leaves, target.n_classes, values, target.rows, mapper, consulted)
     shares = target.weights / target.weights.sum()
     out[always_in_bag] = (

@@ -1,0 +1,73 @@
+"""What the terminal shows. Users' names are wrapped in Text, so they are never read as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from treeimpute_core.engine.context import Control
+from treeimpute_core.summary import Summary
+from treeimpute_core.trees.jit import announcing_compilation
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would otherwise obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print to standard output. Numbers are aligned right."""
+    listed = list(rows)
+    numeric = [any(isinstance(row[i], int | float) for row in listed) for i in range(len(headers))]
+    columns = [
+        Column(header, justify="right" if is_number else "left", overflow="fold")
+        for header, is_number in zip(headers, numeric, strict=True)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in listed:
+        table.add_row(*(Text(f"{c:,}" if isinstance(c, int) else printable(str(c))) for c in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+
+
+def print_summary(summary: Summary) -> None:
+    rows = [
+        (c.name, c.kind or "", c.filled, c.left, "; ".join(filter(None, [c.reason, *c.notes])))
+        for c in summary.columns
+        if c.filled or c.left or c.reason
+    ]
+    if rows:
+        print_table(["column", "kind", "filled", "left", "note"], rows)
+    print(
+        f"Filled {summary.filled:,} gaps in {summary.rows:,} rows with {summary.method} and "
+        f"{summary.fill}; {summary.left:,} left."
+    )
+
+
+@contextmanager
+def progress() -> Iterator[Control]:
+    """Show a bar on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("Reading", total=None)
+    notice = "Compiling for this machine; later runs start at once."
+    with bar, announcing_compilation(lambda: console.print(notice, highlight=False)):
+        yield Control(
+            lambda stage, done, total: bar.update(
+                task, description=stage, completed=done, total=total
+            )
+        )

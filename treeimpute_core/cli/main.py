@@ -1,0 +1,109 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from treeimpute_core.cli.options import PATH, given_options, settings_options
+from treeimpute_core.engine.registry import installed
+from treeimpute_core.errors import InputError
+from treeimpute_core.settings import ApplySettings, Settings
+
+BAD_INPUT = 2
+_INTERRUPTED = 130
+_COMMAND_PLUGINS = "treeimpute.commands"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="treeimpute")
+def cli() -> None:
+    """Fill missing values in tables with decision trees.
+
+    Exit codes: 0 done, 1 a check failed, 2 bad input.
+    """
+
+
+@cli.command()
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
+@settings_options(Settings)
+def impute(source: Path, target: Path, **arguments: Any) -> None:
+    """Fill the gaps of the table IN and write it to OUT."""
+    from treeimpute_core.cli.display import print_summary, progress
+    from treeimpute_core.jobs import impute_file
+
+    with progress() as control:
+        summary = impute_file(source, target, given_options(arguments), control)
+    print_summary(summary)
+
+
+@cli.command()
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("model", type=PATH)
+@settings_options(Settings)
+def fit(source: Path, model: Path, **arguments: Any) -> None:
+    """Learn from the table IN and save the imputer as MODEL."""
+    from treeimpute_core.cli.display import print_table, progress
+    from treeimpute_core.jobs import fit_file
+
+    with progress() as control:
+        fitted = fit_file(source, model, given_options(arguments), control).fitted
+    rows = [
+        (name, "categorical" if observed.variable.n_classes else "numeric", len(observed.cells), "")
+        for name, observed in sorted(fitted.observed.items())
+    ] + [(name, "", "", f"not filled: {why}") for name, why in fitted.schema.unfilled.items()]
+    print_table(["column", "kind", "donors", "note"], rows)
+    method, fill = fitted.recipe
+    print(f"Fitted {len(fitted.observed):,} columns with {method.name} and {fill.name}.")
+
+
+@cli.command()
+@click.argument("model", type=PATH)
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
+@settings_options(ApplySettings)
+def apply(model: Path, source: Path, target: Path, **arguments: Any) -> None:
+    """Fill the table IN with a saved MODEL and write it to OUT."""
+    from treeimpute_core.cli.display import print_summary, progress
+    from treeimpute_core.jobs import apply_file
+
+    with progress() as control:
+        summary = apply_file(model, source, target, given_options(arguments), control)
+    print_summary(summary)
+
+
+@cli.command()
+def plugins() -> None:
+    """List the installed plugins and their options."""
+    from treeimpute_core.cli.display import print_table
+
+    rows = []
+    for kind, entries in installed().entries.items():
+        for name, (plugin, package) in sorted(entries.items()):
+            rows.append((kind, name, package, (plugin.__doc__ or "").strip().partition("\n")[0]))
+            rows += [
+                ("", "", "", f"  {option}={field.default!r}: {field.description or ''}")
+                for option, field in plugin.model_fields.items()
+            ]
+    print_table(["kind", "name", "package", "description and options"], rows)
+    for problem in [*installed().problems, *installed(_COMMAND_PLUGINS).problems]:
+        print(problem)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for name, entry in installed(_COMMAND_PLUGINS).entries["command"].items():
+        cli.commands.setdefault(name, entry.plugin)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        return int(cli.main(arguments or ["--help"], "treeimpute", standalone_mode=False) or 0)
+    except click.Abort:
+        return _INTERRUPTED
+    except click.ClickException as error:
+        message = error.format_message()
+    except (InputError, OSError) as error:
+        message = str(error)
+    click.echo(f"treeimpute: {' '.join(message.splitlines())}", err=True)
+    return BAD_INPUT

@@ -1,0 +1,121 @@
+"""Threads, random streams, progress and cancellation, as the driver lends them to plugins."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from treeimpute_core.errors import CancelledError
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True)
+class Control:
+    """How a caller follows and stops a run. Both are called from worker threads."""
+
+    on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None
+    is_cancelled: Callable[[], bool] = lambda: False
+
+
+@dataclass
+class _Crew:
+    """A pool whose workers may hand out work themselves without waiting for each other."""
+
+    control: Control
+    size: int
+    pool: ThreadPoolExecutor
+    membership: threading.local = field(default_factory=threading.local)
+    stopped: bool = False
+
+    def check_cancelled(self) -> None:
+        if self.stopped or self.control.is_cancelled():
+            raise CancelledError("the run was cancelled")
+
+    def map(self, function: Callable[[Item], Output], items: list[Item]) -> list[Output]:
+        outputs: list[Any] = [None] * len(items)
+        failures: list[BaseException] = []
+        turns = iter(range(len(items)))
+
+        def drain() -> None:
+            try:
+                for turn in turns:
+                    self.check_cancelled()
+                    if failures:
+                        return
+                    outputs[turn] = function(items[turn])
+            except Exception as failure:
+                failures.append(failure)
+
+        def drain_as_worker() -> None:
+            self.membership.is_worker = True
+            drain()
+
+        n_threads = min(self.size, len(items))
+        # The caller's own thread only waits, so it stays free for signals such as a timeout.
+        takes_part = n_threads < 2 or getattr(self.membership, "is_worker", False)
+        others: list[Future[None]] = [
+            self.pool.submit(drain_as_worker) for _ in range(n_threads - takes_part)
+        ]
+        if takes_part:
+            drain()
+        for other in others:
+            if not (takes_part and other.cancel()):
+                other.result()
+        if failures:
+            raise failures[0]
+        return outputs
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a plugin may use while it works."""
+
+    seed: int
+    _crew: _Crew
+
+    def random(self) -> np.random.Generator:
+        """Start this step's random stream. Each call starts the same one."""
+        return np.random.default_rng(self.seed)
+
+    def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+        """Call `function` on each item, on the run's threads; the results keep their order."""
+        return self._crew.map(function, list(items))
+
+    def check_cancelled(self) -> None:
+        """Raise if the run should stop. `map` does this before each item."""
+        self._crew.check_cancelled()
+
+    def for_step(self, *names: str | int) -> "Context":
+        """Return a context whose random stream belongs to the step with these names."""
+        digest = hashlib.blake2b(repr((self.seed, *names)).encode(), digest_size=8).digest()
+        return replace(self, seed=int.from_bytes(digest, "little"))
+
+    def stage(self, name: str, total: int) -> Callable[[], None]:
+        """Announce `total` steps, and return the function that marks one as done."""
+        report, done = self._crew.control.on_progress, iter(range(1, total + 1))
+        report(name, 0, total)
+        return lambda: report(name, next(done), total)
+
+
+def _cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def running(seed: int, threads: int | None, control: Control | None = None) -> Iterator[Context]:
+    """Lend a context. Its pool lives for this call only, so a later fork is safe."""
+    size = threads or _cpu_count()
+    crew = _Crew(control or Control(), size, ThreadPoolExecutor(size, "treeimpute"))
+    try:
+        yield Context(seed, crew)
+    finally:
+        crew.stopped = True
+        crew.pool.shutdown(cancel_futures=True)

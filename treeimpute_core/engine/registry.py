@@ -1,0 +1,71 @@
+"""Finding plugins by entry point. One that is broken is noted and takes no other down."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, NamedTuple
+
+import pluggy
+
+from treeimpute_core.engine import hookspecs
+from treeimpute_core.errors import InputError, unknown_name
+
+OWN_PACKAGE = "treeimpute"
+KINDS = ("method", "fill", "command")
+
+
+class Entry(NamedTuple):
+    plugin: Any
+    package: str
+
+
+@dataclass
+class Registry:
+    entries: dict[str, dict[str, Entry]] = field(default_factory=lambda: {k: {} for k in KINDS})
+    problems: list[str] = field(default_factory=list)
+
+    def register(self, module: object, package: str) -> None:
+        """Add all that an object with hook implementations offers, or raise and add nothing."""
+        manager = pluggy.PluginManager("treeimpute")
+        manager.add_hookspecs(hookspecs)
+        manager.register(module)
+        manager.check_pending()
+        offered = [
+            (kind, plugin.name, plugin)
+            for kind in KINDS
+            for plugins in getattr(manager.hook, f"treeimpute_{kind}s")()
+            for plugin in plugins
+        ]
+        for kind, name, _ in offered:
+            if taken := self.entries[kind].get(name):
+                raise ValueError(f"the {kind} name {name!r} is taken by {taken.package}")
+        for kind, name, plugin in offered:
+            self.entries[kind][name] = Entry(plugin, package)
+
+    def find(self, kind: str, name: str) -> Entry:
+        if name in self.entries[kind]:
+            return self.entries[kind][name]
+        error = unknown_name(kind, name, self.entries[kind])
+        raise InputError(f"{error} ({'; '.join(self.problems)})") if self.problems else error
+
+
+def _package(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def load_registry(points: Iterable[EntryPoint]) -> Registry:
+    registry = Registry()
+    # Ours load first, so that installing a package cannot change what a built-in name means.
+    for point in sorted(points, key=lambda p: (_package(p) != OWN_PACKAGE, _package(p), p.name)):
+        try:
+            registry.register(point.load(), _package(point))
+        except Exception as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            registry.problems.append(f"plugin {point.name} of {_package(point)} failed: {cause}")
+    return registry
+
+
+@functools.cache
+def installed(group: str = "treeimpute") -> Registry:
+    return load_registry(entry_points(group=group))

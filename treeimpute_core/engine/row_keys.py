@@ -1,0 +1,48 @@
+"""Each row's source of randomness, which depends on its values and identity and nothing else."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from treeimpute_core.errors import InputError
+from treeimpute_core.tables.cells import family_of, plain
+from treeimpute_core.tables.containers import Container
+from treeimpute_core.tables.schema import require_columns
+from treeimpute_core.trees.arrays import Floats, Hashes
+from treeimpute_core.trees.jit import kernel
+from treeimpute_core.trees.streams import scramble
+
+
+def _identities(table: Container, key: str | None) -> Hashes:
+    if key is None:
+        return np.arange(table.n_rows, dtype=np.uint64)
+    require_columns(table, [key])
+    cells = table.cells(key)
+    if table.gaps(key).any():
+        raise InputError(f"the key column {key!r} has gaps")
+    if not table.n_rows:
+        return np.empty(0, np.uint64)
+    if cells is None or family_of(cells.type) is None:
+        raise InputError(f"the key column {key!r} must hold numbers, dates or text")
+    cells = plain(cells)
+    # As text, a key is the same however it is stored.
+    if pa.types.is_floating(cells.type) and (np.asarray(cells) % 1 == 0).all():
+        cells = cells.cast(pa.int64(), safe=False)
+    text = cells.cast(pa.large_string()).to_numpy(zero_copy_only=False)
+    return np.array(pd.util.hash_array(text, categorize=False), np.uint64)
+
+
+@kernel
+def _mix_in(bits: Hashes, keys: Hashes) -> None:
+    for row in range(keys.size):
+        key = scramble(keys[row])
+        for column in range(bits.shape[1]):
+            key = scramble(key ^ bits[row, column])
+        keys[row] = key
+
+
+def row_keys(table: Container, key: str | None, values: Floats) -> Hashes:
+    """The values count too, or the first rows of all batches would share their draws."""
+    keys = _identities(table, key)
+    _mix_in(values.view(np.uint64), keys)
+    return keys

@@ -1,0 +1,107 @@
+"""The Python interface."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from treeimpute_core.engine.context import Control, running
+from treeimpute_core.engine.filling import fill_matrix
+from treeimpute_core.engine.fitted import Fitted
+from treeimpute_core.engine.fitting import fit_table
+from treeimpute_core.engine.model_file import load_model, save_model
+from treeimpute_core.engine.recipe import resolve
+from treeimpute_core.engine.results import Result, build_result
+from treeimpute_core.engine.row_keys import row_keys
+from treeimpute_core.errors import GapsLeftWarning, InputError
+from treeimpute_core.settings import ApplySettings, Settings, settings_from, validated
+from treeimpute_core.summary import Reason
+from treeimpute_core.tables.containers import Container, container_of
+
+Table = TypeVar("Table")
+
+
+def _apply(table: Container, fitted: Fitted, settings: Settings, control: Control | None) -> Result:
+    values = fitted.schema.encode(table)
+    keys = row_keys(table, settings.key, values)
+    with running(settings.seed, settings.threads, control) as context:
+        fills = fill_matrix(fitted, values, keys, context)
+    return build_result(table, fitted, fills, settings)
+
+
+def _table_with_warning(result: Result) -> Any:
+    left = [
+        f"{column.left:,} in {column.name!r} ({column.reason})"
+        for column in result.summary.columns
+        if column.left and column.reason != Reason.EXCLUDED
+    ]
+    if left:
+        warnings.warn(f"gaps were left: {'; '.join(left)}", GapsLeftWarning, stacklevel=3)
+    return result.table
+
+
+class Imputer:
+    """Learns from one table and fills the gaps of that or later ones.
+
+    The keywords are the fields of `Settings` and the options of the chosen method and fill.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.settings = settings_from(options)
+        self._recipe = resolve(self.settings)
+        self._fitted: Fitted | None = None
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise InputError("the imputer is not fitted: call fit or load first")
+        return self._fitted
+
+    def _fit(self, table: Container, control: Control | None, *, only_gaps: bool) -> Fitted:
+        with running(self.settings.seed, self.settings.threads, control) as context:
+            return fit_table(table, self.settings, self._recipe, context, only_gaps=only_gaps)
+
+    def fit(self, table: Any, *, control: Control | None = None) -> Self:
+        """Fit every column, also complete ones, since later tables may have gaps anywhere."""
+        self._fitted = self._fit(container_of(table), control, only_gaps=False)
+        return self
+
+    def run(self, table: Any, *, control: Control | None = None) -> Result:
+        """Fill a table, and return it with its flags and a summary."""
+        return _apply(container_of(table), self.fitted, self.settings, control)
+
+    def run_once(self, table: Any, *, control: Control | None = None) -> Result:
+        """Return what `fit(table).run(table)` would, but fit only what is needed and keep none."""
+        container = container_of(table)
+        fitted = self._fit(container, control, only_gaps=True)
+        return _apply(container, fitted, self.settings, control)
+
+    def transform(self, table: Table) -> Table:
+        """Return a filled copy of a table, and warn if gaps are left."""
+        filled: Table = _table_with_warning(self.run(table))
+        return filled
+
+    def fit_transform(self, table: Table) -> Table:
+        filled: Table = _table_with_warning(self.fit(table).run(table))
+        return filled
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model. It holds observed values, so it is as confidential as its data."""
+        save_model(Path(path), self.fitted, self.settings)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """Read a model. The keywords override those of its settings that fitting does not fix."""
+        for name in options.keys() & (Settings.model_fields.keys() - ApplySettings.model_fields):
+            raise InputError(f"option {name!r} was fixed when the model was fitted")
+        validated(ApplySettings, options)
+        fitted, settings = load_model(Path(path))
+        imputer = cls(**settings.model_dump() | options)
+        imputer._fitted = fitted
+        return imputer
+
+
+def impute(table: Table, **options: Any) -> Table:
+    """Return a filled copy of a table, and warn if gaps are left. Options are as for `Imputer`."""
+    filled: Table = _table_with_warning(Imputer(**options).run_once(table))
+    return filled

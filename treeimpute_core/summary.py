@@ -1,0 +1,65 @@
+"""What a run did, in aggregates only. Runs on files save it as their manifest."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from treeimpute_core.errors import InputError, unknown_name
+
+
+class Reason(StrEnum):
+    """Why gaps were left."""
+
+    NOTHING_OBSERVED = "nothing observed"
+    IDENTIFIER = "an identifier or free text"
+    EXCLUDED = "excluded"
+    UNSUPPORTED = "mixed, nested or binary values"
+    NOT_IN_MODEL = "not in the model"
+
+
+class ColumnSummary(BaseModel):
+    name: str
+    kind: Literal["numeric", "categorical"] | None  # None: neither filled nor a predictor
+    filled: int
+    left: int
+    reason: str | None = None  # why gaps are, or would be, left
+    notes: list[str] = []
+
+
+class Summary(BaseModel):
+    format: Literal[1] = 1
+    method: str
+    fill: str
+    seed: int
+    rows: int
+    columns: list[ColumnSummary]
+
+    def __getitem__(self, name: object) -> ColumnSummary:
+        by_name = {column.name: column for column in self.columns}
+        if str(name) not in by_name:
+            raise unknown_name("column", name, by_name)
+        return by_name[str(name)]
+
+    @property
+    def filled(self) -> int:
+        return sum(column.filled for column in self.columns)
+
+    @property
+    def left(self) -> int:
+        return sum(column.left for column in self.columns)
+
+
+def manifest_path(table_path: Path) -> Path:
+    """Return where a table's manifest lies. Dataset readers skip names that start with `_`."""
+    return table_path.with_name(f"_{table_path.name}.manifest.json")
+
+
+def read_manifest(path: Path) -> Summary:
+    try:
+        return Summary.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"no such manifest: {path}") from None
+    except ValidationError:
+        raise InputError(f"{path} is not a treeimpute manifest") from None

@@ -1,0 +1,106 @@
+"""Typed Arrow cells as the numbers that trees read, and numbers as typed cells."""
+
+import decimal
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treeimpute_core.trees.arrays import Booleans, Floats
+
+# Types of one family can stand in for each other between fitting and applying.
+Family = Literal[
+    "numbers", "dates", "dates with a zone", "durations", "times of day", "booleans", "text"
+]
+
+_TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SECONDS_A_DAY = 86_400
+
+
+def value_type(arrow_type: pa.DataType) -> pa.DataType:
+    return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+
+
+def family_of(arrow_type: pa.DataType) -> Family | None:
+    """Return None for a type that cannot be imputed, such as a list or bytes."""
+    kind, types = value_type(arrow_type), pa.types
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        return "numbers"
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "dates with a zone" if getattr(kind, "tz", None) else "dates"
+    if types.is_duration(kind):
+        return "durations"
+    if types.is_time(kind):
+        return "times of day"
+    if types.is_boolean(kind):
+        return "booleans"
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return "text"
+    return None
+
+
+def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return one array of values that every compute function takes, with NaN as null."""
+    kind = value_type(cells.type)
+    if family_of(kind) == "text":
+        kind = pa.large_string()
+    elif pa.types.is_float16(kind):
+        kind = pa.float32()
+    cells = cells.cast(kind)
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(kind) else cells
+
+
+def gaps_in(cells: pa.Array | pa.ChunkedArray) -> Booleans:
+    if pa.types.is_dictionary(cells.type) or pa.types.is_float16(cells.type):
+        cells = plain(cells) if family_of(cells.type) else cells
+    return np.asarray(pc.is_null(cells, nan_is_null=True), dtype=bool)
+
+
+def _ticks_a_second(kind: pa.DataType) -> float:
+    if pa.types.is_date32(kind):
+        return 1 / _SECONDS_A_DAY
+    return _TICKS_A_SECOND["ms" if pa.types.is_date64(kind) else kind.unit]
+
+
+def _tick_type(kind: pa.DataType) -> pa.DataType:
+    return pa.int32() if kind.bit_width == 32 else pa.int64()
+
+
+def to_numbers(cells: pa.Array) -> Floats:
+    """Return plain cells as floats with NaN for gaps. Times of every unit become seconds."""
+    per_unit = 1.0
+    if pa.types.is_temporal(cells.type):
+        per_unit = _ticks_a_second(cells.type)
+        cells = cells.view(_tick_type(cells.type))
+    numbers: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return numbers / per_unit
+
+
+def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
+    """Return the nearest values that `kind` can hold: the inverse of `to_numbers`."""
+    if pa.types.is_floating(kind):
+        return pa.array(numbers).cast(kind, safe=False)
+    if pa.types.is_decimal(kind):
+        return pa.array([decimal.Decimal(f"{x:.{max(kind.scale, 0)}f}") for x in numbers], kind)
+    if pa.types.is_date64(kind):
+        return from_numbers(numbers, pa.date32()).cast(kind)
+    if pa.types.is_temporal(kind):
+        return from_numbers(numbers * _ticks_a_second(kind), _tick_type(kind)).view(kind)
+    dtype = kind.to_pandas_dtype()
+    # As a float, the largest 64-bit integer rounds up to one that does not fit.
+    beyond = float(np.iinfo(dtype).max + 1)
+    whole = np.rint(numbers)
+    whole[whole == beyond] = np.nextafter(beyond, 0) if kind.bit_width == 64 else beyond
+    if ((whole < np.iinfo(dtype).min) | (whole >= beyond)).any():
+        raise pa.ArrowInvalid(f"a value is outside the range of {kind}")
+    return pa.array(whole.astype(dtype))
+
+
+def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Return `cells` as another type of their family: exactly if it can hold them, else rounded."""
+    try:
+        return cells.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return from_numbers(to_numbers(cells), kind)

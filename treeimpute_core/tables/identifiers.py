@@ -1,0 +1,41 @@
+"""Telling identifiers and free text from data: filling one would invent a duplicate."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treeimpute_core.tables.cells import family_of, to_numbers
+
+MAX_LEVELS = 10_000
+# With fewer values than this, all of them being distinct says little.
+_MIN_VALUES = 20
+_NEARLY_ALL = 0.9
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_LAST_WORD = re.compile(r"key|code|no|nr|g?u+id|\w*(?<![aou])(?<!ac)(?<!lip)id")
+
+
+def _named_like_an_id(name: str) -> bool:
+    words = [word.lower() for word in _WORDS.findall(name)]
+    return bool(words) and (words[0] == "id" or _LAST_WORD.fullmatch(words[-1]) is not None)
+
+
+def is_identifier(name: str, cells: pa.Array, *, categorical: bool) -> bool:
+    """Judge a column by its plain cells."""
+    observed = cells.drop_null()
+    if len(observed) < _MIN_VALUES:
+        return False
+    if categorical:
+        n_distinct: int = pc.count_distinct(observed).as_py()
+        return n_distinct >= _NEARLY_ALL * len(observed) or n_distinct > MAX_LEVELS
+    if family_of(cells.type) != "numbers":
+        return False
+    numbers = to_numbers(observed)
+    if not np.isfinite(numbers).all() or (numbers != np.rint(numbers)).any():
+        return False
+    runs_densely = numbers.max() < numbers.min() + len(cells) / _NEARLY_ALL
+    return bool(runs_densely or _named_like_an_id(name)) and (
+        pc.count_distinct(observed).as_py() >= _NEARLY_ALL * len(observed)
+    )

@@ -1,0 +1,97 @@
+"""Nearest-neighbour hot deck within a leaf (Steinberg, Carson and Breiman).
+
+The model holds whole training rows, which the other fills do not need.
+"""
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from treeimpute_core.plugin_api import (
+    Arrays,
+    ColumnModel,
+    ColumnNames,
+    Context,
+    Donors,
+    Fill,
+    Floats,
+    InputError,
+    Matrix,
+    Offer,
+    Problem,
+    Recipients,
+    Space,
+    Variable,
+    hookimpl,
+    nearest_in_pools,
+    require,
+)
+
+
+def _spread(column: Floats) -> float:
+    """The distance that counts as 1: the range of the middle 90% of the values, else of all."""
+    observed = column[np.isfinite(column)] / 2
+    if not observed.size:
+        return 1.0
+    least, low, high, most = np.quantile(observed, [0, 0.05, 0.95, 1])
+    return min(2 * float(high - low or most - least or 1), np.finfo(float).max)
+
+
+class HotDeck(Fill):
+    """The value of the nearest donor in the row's leaf."""
+
+    name = "hot-deck"
+    needs = frozenset({Offer.DONOR_POOLS})
+    draws = True
+
+    nearest_by: ColumnNames = Field((), description="Time or place columns; else all predictors.")
+    units: dict[str, PositiveFloat] = Field(
+        {}, description="For a column, the difference that counts as 1; else its spread."
+    )
+
+    def columns_read(self) -> tuple[str, ...]:
+        for name in self.units.keys() - self.nearest_by:
+            raise InputError(f"option units names {name!r}, which is not in nearest_by")
+        return self.nearest_by
+
+    def prepare(self, matrix: Matrix, context: Context) -> Arrays:
+        units = [
+            self.units.get(name) or _spread(column)
+            for name, column in zip(matrix.names, matrix.values.T, strict=True)
+        ]
+        # A unit of 0 marks levels, which are equal or not.
+        return {"rows": matrix.values.copy(), "units": np.where(matrix.n_levels, 0.0, units)}
+
+    def fit(self, problem: Problem, model: ColumnModel, context: Context) -> Arrays:
+        named = [problem.matrix.names.index(name) for name in self.nearest_by]
+        others = [column for column in named if column != problem.variable.position]
+        compared = np.array(others, np.int64) if others else problem.variable.predictors
+        return {"donor_rows": problem.rows, "compared": compared}
+
+    def check(self, variable: Variable, state: Arrays) -> None:
+        rows, units, donor_rows, compared = (
+            state[name] for name in ("rows", "units", "donor_rows", "compared")
+        )
+        dtypes = [array.dtype for array in (rows, units, donor_rows, compared)]
+        require(dtypes == [np.float64, np.float64, np.uint32, np.int64], "array type")
+        require(rows.shape[1:] == units.shape == variable.n_levels.shape, "rows")
+        require(donor_rows.shape == variable.y.shape and donor_rows.max() < len(rows), "rows")
+        require(compared.ndim == 1 and ((compared >= 0) & (compared < units.size)).all(), "columns")
+
+    def choose(self, recipients: Recipients, model: ColumnModel, state: Arrays) -> Donors:
+        compared = state["compared"]
+        named = bool(set(self.nearest_by) - {recipients.variable.name})
+        return Donors(
+            nearest_in_pools(
+                model.donor_pools(),
+                model.draw_pools(recipients),
+                Space(state["rows"], state["donor_rows"], compared, state["units"], named),
+                recipients.matrix.values[recipients.rows],
+                recipients.variable.weights,
+                recipients.keys,
+            )
+        )
+
+
+@hookimpl
+def treeimpute_fills() -> list[type[HotDeck]]:
+    return [HotDeck]
