@@ -15,6 +15,8 @@ class Reason(StrEnum):
     NOTHING_OBSERVED = "nothing observed"
     IDENTIFIER = "an identifier or free text"
     EXCLUDED = "excluded"
+    NOT_APPLICABLE = "not applicable"
+    NO_COMPARABLE_DONORS = "no comparable donors"
     UNSUPPORTED = "mixed, nested or binary values"
     NOT_IN_MODEL = "not in the model"
 
@@ -26,6 +28,7 @@ class ColumnSummary(BaseModel):
     left: int
     reason: str | None = None  # why gaps are, or would be, left
     notes: list[str] = []
+    missing_codes: list[str] = []  # values that were declared to be gaps
 
 
 class Summary(BaseModel):
