@@ -144,4 +144,7 @@ def read_numbers(text: pa.Array, decimal: str, widen: bool) -> tuple[pa.Array, N
         values = try_cast(pc.replace_substring(text, ".0", ""), pa.int64())
     if values is None:
         values = text.cast(pa.float64())
+        # R writes the 100000 in a column of counts as 1e+05.
+        if not widen and holds_any(text, "e") and matches(text, r"-?(\d{1,15}|\de\+0\d)").all():
+            values = values.cast(pa.int64())
     return values, NumberStyle(decimal, group, min_places, prefix, suffix)
