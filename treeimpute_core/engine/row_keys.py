@@ -3,14 +3,30 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treeimpute_core.errors import InputError
-from treeimpute_core.tables.cells import family_of, plain
+from treeimpute_core.tables.cells import family_of, plain, to_numbers
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.tables.schema import require_columns
 from treeimpute_core.trees.arrays import Floats, Hashes
 from treeimpute_core.trees.jit import kernel
 from treeimpute_core.trees.streams import scramble
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    """Spell each key the same whatever its type, unit, zone or scale."""
+    if pa.types.is_temporal(cells.type):
+        cells = pa.array(to_numbers(cells))
+    text = cells.cast(pa.large_string())
+    if pa.types.is_decimal(cells.type):
+        return pc.replace_substring_regex(text, r"\.0*$|(\.\d*[1-9])0+$", r"\1")
+    if pa.types.is_floating(cells.type):
+        numbers = to_numbers(cells)
+        is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 2.0**63)
+        whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64))
+        return pc.if_else(is_whole, whole.cast(text.type), text)
+    return text
 
 
 def _identities(table: Container, key: str | None) -> Hashes:
@@ -24,11 +40,7 @@ def _identities(table: Container, key: str | None) -> Hashes:
         return np.empty(0, np.uint64)
     if cells is None or family_of(cells.type) is None:
         raise InputError(f"the key column {key!r} must hold numbers, dates or text")
-    cells = plain(cells)
-    # As text, a key is the same however it is stored.
-    if pa.types.is_floating(cells.type) and (np.asarray(cells) % 1 == 0).all():
-        cells = cells.cast(pa.int64(), safe=False)
-    text = cells.cast(pa.large_string()).to_numpy(zero_copy_only=False)
+    text = _as_text(plain(cells)).to_numpy(zero_copy_only=False)
     return np.array(pd.util.hash_array(text, categorize=False), np.uint64)
 
 

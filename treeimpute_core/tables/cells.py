@@ -1,6 +1,7 @@
 """Typed Arrow cells as the numbers that trees read, and numbers as typed cells."""
 
 import decimal
+import functools
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ def value_type(arrow_type: pa.DataType) -> pa.DataType:
     return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
 
 
+@functools.lru_cache(maxsize=256)
 def family_of(arrow_type: pa.DataType) -> Family | None:
     """Return None for a type that cannot be imputed, such as a list or bytes."""
     kind, types = value_type(arrow_type), pa.types
@@ -40,6 +42,11 @@ def family_of(arrow_type: pa.DataType) -> Family | None:
     return None
 
 
+def _cast(cells: pa.Array | pa.ChunkedArray, kind: pa.DataType, *, safe: bool = True) -> pa.Array:
+    """Even a cast that changes nothing takes longer than the rest of a short column's work."""
+    return cells if cells.type == kind else cells.cast(kind, safe=safe)
+
+
 def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return one array of values that every compute function takes, with NaN as null."""
     kind = value_type(cells.type)
@@ -47,9 +54,15 @@ def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
         kind = pa.large_string()
     elif pa.types.is_float16(kind):
         kind = pa.float32()
-    cells = cells.cast(kind)
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    return pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(kind) else cells
+    if pa.types.is_dictionary(cells.type):
+        # Arrow cannot decode every type of level, so the levels are cast first.
+        cells = _cast(cells, pa.dictionary(cells.type.index_type, kind))
+    cells = _cast(cells, kind)
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if pa.types.is_floating(kind):
+        return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)
+    return cells
 
 
 def gaps_in(cells: pa.Array | pa.ChunkedArray) -> Booleans:
@@ -70,18 +83,22 @@ def _tick_type(kind: pa.DataType) -> pa.DataType:
 
 def to_numbers(cells: pa.Array) -> Floats:
     """Return plain cells as floats with NaN for gaps. Times of every unit become seconds."""
-    per_unit = 1.0
+    if pa.types.is_date32(cells.type):
+        return to_numbers(cells.view(pa.int32())) * _SECONDS_A_DAY
     if pa.types.is_temporal(cells.type):
-        per_unit = _ticks_a_second(cells.type)
-        cells = cells.view(_tick_type(cells.type))
-    numbers: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return numbers / per_unit
+        return to_numbers(cells.view(_tick_type(cells.type))) / _ticks_a_second(cells.type)
+    if pa.types.is_decimal(cells.type):
+        # Arrow's direct cast gives 0.1 and 0.100 different floats.
+        cells = cells.cast(pa.large_string())
+    floats = _cast(cells, pa.float64(), safe=False)
+    numbers: Floats = floats.to_numpy(zero_copy_only=False, writable=True)
+    return numbers
 
 
 def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
     """Return the nearest values that `kind` can hold: the inverse of `to_numbers`."""
     if pa.types.is_floating(kind):
-        return pa.array(numbers).cast(kind, safe=False)
+        return _cast(pa.array(numbers), kind, safe=False)
     if pa.types.is_decimal(kind):
         return pa.array([decimal.Decimal(f"{x:.{max(kind.scale, 0)}f}") for x in numbers], kind)
     if pa.types.is_date64(kind):
@@ -99,8 +116,16 @@ def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
 
 
 def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Return `cells` as another type of their family: exactly if it can hold them, else rounded."""
+    """Return `cells` as another type of their family: exactly if it can hold them, else rounded.
+
+    Raise ArrowInvalid if one is outside the type's range.
+    """
+    if cells.type == kind:
+        return cells
     try:
-        return cells.cast(kind)
+        converted = cells.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return from_numbers(to_numbers(cells), kind)
+        converted = from_numbers(to_numbers(cells), kind)
+    if pa.types.is_floating(kind) and np.isinf(to_numbers(converted)).any():
+        raise pa.ArrowInvalid(f"a value is outside the range of {kind}")
+    return converted

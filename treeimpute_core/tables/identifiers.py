@@ -14,7 +14,8 @@ _MIN_VALUES = 20
 _NEARLY_ALL = 0.9
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_LAST_WORD = re.compile(r"key|code|no|nr|g?u+id|\w*(?<![aou])(?<!ac)(?<!lip)id")
+# Names such as NEWID have no break before the id, but "paid", "acid" and "bid" are words.
+_LAST_WORD = re.compile(r"key|code|no|nr|g?u+id|(?!(ac|b|cov|gr|hybr|lip|val)id)\w*(?<![aou])id")
 
 
 def _named_like_an_id(name: str) -> bool:
@@ -35,7 +36,7 @@ def is_identifier(name: str, cells: pa.Array, *, categorical: bool) -> bool:
     numbers = to_numbers(observed)
     if not np.isfinite(numbers).all() or (numbers != np.rint(numbers)).any():
         return False
-    runs_densely = numbers.max() < numbers.min() + len(cells) / _NEARLY_ALL
+    runs_densely = float(numbers.max()) - float(numbers.min()) < len(cells) / _NEARLY_ALL
     return bool(runs_densely or _named_like_an_id(name)) and (
         pc.count_distinct(observed).as_py() >= _NEARLY_ALL * len(observed)
     )

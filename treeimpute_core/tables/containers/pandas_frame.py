@@ -1,0 +1,127 @@
+"""pandas frames. Observed cells are copied in their own dtype; only fills come from Arrow."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from treeimpute_core.errors import InputError
+from treeimpute_core.tables.cells import convert, family_of, gaps_in, value_type
+from treeimpute_core.tables.containers.arrow_table import patched_cells
+from treeimpute_core.tables.containers.base import Beside, Container, Patch
+from treeimpute_core.trees.arrays import Booleans
+
+
+def _values_of(series: pd.Series) -> Any:
+    """Return the bare array: a Series costs more to build than a short column does to fill."""
+    dtype = series.dtype
+    return series.to_numpy() if isinstance(dtype, np.dtype) else series.array
+
+
+def _has_bands(dtype: Any) -> bool:
+    """Tell categories that Arrow cannot compare, such as those of `pd.cut`. They go by labels."""
+    return isinstance(dtype, pd.CategoricalDtype) and isinstance(
+        dtype.categories, pd.IntervalIndex | pd.PeriodIndex
+    )
+
+
+def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray | None:
+    if _has_bands(values.dtype):
+        values = values.rename_categories(str)
+    elif isinstance(values.dtype, pd.PeriodDtype):
+        values = values.to_timestamp()
+    elif isinstance(values.dtype, pd.SparseDtype):
+        values = values.to_dense()
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return None
+
+
+def _with_levels(name: str, values: pd.Categorical, patch: Patch) -> pd.Categorical:
+    coded = patch.cells.dictionary_encode()
+    levels, known = pd.Index(coded.dictionary.to_pandas()), values.categories
+    if _has_bands(values.dtype):
+        known = pd.Index([str(band) for band in known])
+        if not levels.isin(known).all():
+            raise InputError(f"column {name!r} lacks categories that the imputer was fitted on")
+    elif len(new := levels[~levels.isin(known)]):
+        values = values.add_categories(new)
+        known = values.categories
+    codes = values.codes.copy()
+    codes[patch.where] = known.get_indexer(levels)[coded.indices.to_numpy()]
+    return pd.Categorical.from_codes(codes, dtype=values.dtype)
+
+
+def _with_fills(values: Any, patch: Patch) -> Any:
+    dtype = values.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return pd.array(_with_fills(values.to_dense(), patch), dtype=dtype)
+    column = values.copy()
+    if not isinstance(dtype, np.dtype):
+        column[patch.where] = pd.array(patch.cells.to_pandas(), dtype=dtype)
+    elif dtype.kind == "O":
+        column[patch.where] = patch.cells.to_pylist()
+    else:
+        column[patch.where] = patch.cells.to_numpy(zero_copy_only=False)
+    return column
+
+
+class PandasFrame(Container):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        super().__init__(list(frame.columns), len(frame))
+        self.frame = frame
+        self._values = {str(label): _values_of(series) for label, series in frame.items()}
+        self._cells: dict[str, pa.Array | pa.ChunkedArray | None] = {}
+
+    def cells(self, name: str) -> pa.Array | pa.ChunkedArray | None:
+        if name not in self._cells:
+            self._cells[name] = _as_arrow(self._values[name])
+        return self._cells[name]
+
+    def gaps(self, name: str) -> Booleans:
+        cells = self.cells(name)
+        return np.asarray(pd.isna(self._values[name])) if cells is None else gaps_in(cells)
+
+    def like(self, columns: list[Booleans]) -> Any:
+        mask = np.array(columns, dtype=bool).reshape(len(columns), self.n_rows).T
+        return pd.DataFrame(mask, index=self.frame.index, columns=self.frame.columns)
+
+    def _patched_column(self, name: str, patch: Patch) -> Any:
+        values, cells = self._values[name], self.cells(name)
+        assert cells is not None
+        if isinstance(values.dtype, pd.ArrowDtype):
+            return pd.arrays.ArrowExtensionArray(patched_cells(pa.chunked_array(cells), patch))
+        fits = family_of(cells.type) == family_of(patch.cells.type)
+        holds_objects = values.dtype == object
+        # Arrow infers a width and a scale for Python's numbers, but they have neither.
+        if fits and not (holds_objects and family_of(cells.type) == "numbers"):
+            patch = Patch(patch.where, convert(patch.cells, value_type(cells.type)))
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return _with_levels(name, values, patch)
+        if fits or holds_objects:
+            return _with_fills(values, patch)
+        # Only a column with no values can be of another family; its type was a guess.
+        fills = patch.cells.to_pandas().set_axis(np.flatnonzero(patch.where))
+        return _values_of(fills.reindex(range(self.n_rows)))
+
+    def _rebuilt(self, patched_columns: Mapping[str, Any], beside: Beside) -> Any:
+        labels, columns = [], []
+        for label, name in zip(self.frame.columns, self.names, strict=True):
+            labels.append(label)
+            columns.append(patched_columns.get(name, self._values[name]))
+            for added, cells in beside.get(name, {}).items():
+                labels.append(added)
+                columns.append(_values_of(cells.to_pandas()))
+        # Stating `object` keeps pandas from inferring another dtype.
+        columns = [pd.Series(c, dtype=object) if c.dtype == object else c for c in columns]
+        frame = pd.DataFrame(dict(enumerate(columns)), index=pd.RangeIndex(self.n_rows), copy=True)
+        frame.index = self.frame.index.view()
+        if len(labels) == len(self.names):
+            frame.columns = self.frame.columns.view()
+        else:
+            frame.columns = pd.Index(labels, name=self.frame.columns.name, tupleize_cols=False)
+        frame.attrs = self.frame.attrs
+        return frame
