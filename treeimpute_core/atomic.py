@@ -13,6 +13,8 @@ def check_target(target: Path, *sources: Path) -> None:
     """Refuse, before any work is done, a target that cannot be written or is also an input."""
     if target.is_dir():
         raise InputError(f"cannot write {target}: it is a folder")
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {target}: it is not a regular file")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {target}: there is no folder {target.parent}")
     if target.exists() and any(path.exists() and target.samefile(path) for path in sources):

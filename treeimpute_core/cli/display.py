@@ -65,6 +65,8 @@ def progress() -> Iterator[Control]:
     )
     task = bar.add_task("Reading", total=None)
     notice = "Compiling for this machine; later runs start at once."
+    # Elsewhere than on a terminal, standard error holds nothing but the one line of an error.
+    console.quiet = not console.is_terminal
     with bar, announcing_compilation(lambda: console.print(notice, highlight=False)):
         yield Control(
             lambda stage, done, total: bar.update(

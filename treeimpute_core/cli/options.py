@@ -1,5 +1,6 @@
 """Command-line options, made from the fields of the settings."""
 
+import inspect
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -49,7 +50,7 @@ def settings_options(model: type[BaseModel]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         # Applied innermost first: a model's own fields are listed before those it inherits.
         for base in reversed(model.__mro__):
-            for name in reversed(vars(base).get("__annotations__", {})):
+            for name in reversed(inspect.get_annotations(base)):
                 if name in model.model_fields:
                     command = _option(name, model.model_fields[name])(command)
         text = "A TOML file of options; the command line overrides it."
@@ -62,5 +63,4 @@ def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """Merge the config file and the options that were typed."""
     typed = {name: value for name, value in arguments.items() if value not in (None, (), {})}
     config = read_config(typed.pop("config")) if "config" in typed else {}
-
     return settings_from(config, typed).model_dump(exclude_unset=True)

@@ -68,6 +68,8 @@ class ArchiveReader:
         item = np.dtype(dtype if isinstance(dtype, str) else [tuple(field) for field in dtype])
         if not _is_plain(item):
             raise ValueError("an array does not hold numbers")
+        if not all(isinstance(length, int) and length >= 0 for length in shape):
+            raise ValueError("invalid array shape")
         size = math.prod(shape) * item.itemsize
         planes = np.frombuffer(pa.decompress(self._archive.read(entry), size, "zstd"), np.uint8)
         return planes.reshape(item.itemsize, -1).T.copy().reshape(-1).view(item).reshape(shape)

@@ -20,6 +20,20 @@ class Entry(NamedTuple):
     package: str
 
 
+def _check_contract(kind: str, plugin: Any) -> None:
+    if kind == "command":
+        return
+    # Imported here, because `--help` registers commands and must not load numba.
+    from treeimpute_core.engine.contracts import Fill, Method
+
+    base = Method if kind == "method" else Fill
+    if not (isinstance(plugin, type) and issubclass(plugin, base)):
+        raise TypeError(f"{plugin!r} is not a subclass of {base.__name__}")
+    unset = {name for name in base.__class_vars__ if not hasattr(plugin, name)}
+    if lacking := sorted(unset | plugin.__abstractmethods__):
+        raise TypeError(f"{plugin.__name__} lacks {', '.join(lacking)}")
+
+
 @dataclass
 class Registry:
     entries: dict[str, dict[str, Entry]] = field(default_factory=lambda: {k: {} for k in KINDS})
@@ -32,16 +46,18 @@ class Registry:
         manager.register(module)
         manager.check_pending()
         offered = [
-            (kind, plugin.name, plugin)
+            (kind, plugin)
             for kind in KINDS
             for plugins in getattr(manager.hook, f"treeimpute_{kind}s")()
             for plugin in plugins
         ]
-        for kind, name, _ in offered:
-            if taken := self.entries[kind].get(name):
-                raise ValueError(f"the {kind} name {name!r} is taken by {taken.package}")
-        for kind, name, plugin in offered:
-            self.entries[kind][name] = Entry(plugin, package)
+        entries = {kind: dict(named) for kind, named in self.entries.items()}
+        for kind, plugin in offered:
+            _check_contract(kind, plugin)
+            if taken := entries[kind].get(plugin.name):
+                raise ValueError(f"the {kind} name {plugin.name!r} is taken by {taken.package}")
+            entries[kind][plugin.name] = Entry(plugin, package)
+        self.entries = entries
 
     def find(self, kind: str, name: str) -> Entry:
         if name in self.entries[kind]:
@@ -60,7 +76,7 @@ def load_registry(points: Iterable[EntryPoint]) -> Registry:
     for point in sorted(points, key=lambda p: (_package(p) != OWN_PACKAGE, _package(p), p.name)):
         try:
             registry.register(point.load(), _package(point))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())
             registry.problems.append(f"plugin {point.name} of {_package(point)} failed: {cause}")
     return registry
