@@ -1,0 +1,46 @@
+"""Great Expectations classes that judge imputed tables, and a gate that is made of them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from treeimpute_expectations.batch import batch_of
+    from treeimpute_expectations.classes import (
+        ExpectGapsToBeFilledOrExplained,
+        ExpectImputedCategorySharesToMatchComparableRows,
+        ExpectImputedDistributionToMatchComparableRows,
+        ExpectImputedVarianceToBeKept,
+        ExpectObservedCellsToBeUnchanged,
+    )
+    from treeimpute_expectations.files import validate_files
+    from treeimpute_expectations.gate import validate
+    from treeimpute_expectations.verdict import Check, Status, Verdict
+
+__all__ = [
+    "Check",
+    "ExpectGapsToBeFilledOrExplained",
+    "ExpectImputedCategorySharesToMatchComparableRows",
+    "ExpectImputedDistributionToMatchComparableRows",
+    "ExpectImputedVarianceToBeKept",
+    "ExpectObservedCellsToBeUnchanged",
+    "Status",
+    "Verdict",
+    "batch_of",
+    "validate",
+    "validate_files",
+]
+
+# Imported on first use, so that `treeimpute --help` loads neither Great Expectations nor numba.
+_HOMES = {
+    **{name: "classes" for name in __all__ if name.startswith("Expect")},
+    **dict.fromkeys(["Check", "Status", "Verdict"], "verdict"),
+    "batch_of": "batch",
+    "validate": "gate",
+    "validate_files": "files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

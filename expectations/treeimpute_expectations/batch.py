@@ -1,0 +1,113 @@
+"""The one frame that Great Expectations sees: each column, its flags and its original."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treeimpute_core.errors import InputError
+from treeimpute_core.tables.cells import family_of, plain
+from treeimpute_core.tables.containers import FLAG_SUFFIX, Container, container_of
+
+ORIGINAL_SUFFIX = "_original"
+
+
+class Batch(NamedTuple):
+    frame: pd.DataFrame
+    labels: dict[str, str]  # the frame's name for each of the table's columns but the flags
+
+
+def batch_of(original: Any, imputed: Any) -> pd.DataFrame:
+    """Return `imputed` with `<column>_imputed` and `<column>_original` beside each column."""
+    return build_batch(container_of(original), container_of(imputed), {}).frame
+
+
+def data_columns(table: Container) -> list[str]:
+    flags = {name + FLAG_SUFFIX for name in table.names if table.earlier_flags(name) is not None}
+    return [name for name in table.names if name not in flags]
+
+
+def build_batch(
+    original: Container | None, imputed: Container, missing_codes: Mapping[str, Sequence[str]]
+) -> Batch:
+    """Rows are matched by position. A cell that holds one of its column's codes becomes a gap."""
+    source = original or imputed
+    names = data_columns(source)
+    if not source.n_rows or not names:
+        raise InputError(f"the table has no {'rows' if names else 'columns'} to check")
+    if original is not None:
+        _require_lined_up(original, imputed, names)
+    elif len(names) == len(imputed.names):
+        raise InputError(
+            f"no boolean <column>{FLAG_SUFFIX} marks the fills: impute with flags, "
+            "or give the original table too"
+        )
+    labels = _labels(names)
+    columns = {}
+    for name, label in labels.items():
+        codes = missing_codes.get(name, ())
+        columns[label] = _column(imputed, name, codes)
+        flags = source.earlier_flags(name)
+        if original is not None:
+            before = columns[label + ORIGINAL_SUFFIX] = _column(original, name, codes)
+            filled = before.isna().to_numpy() & columns[label].notna().to_numpy()
+            flags = filled if flags is None else filled | flags
+        if flags is not None:
+            columns[label + FLAG_SUFFIX] = pd.Series(flags)
+    return Batch(pd.DataFrame(columns, copy=False), labels)
+
+
+def _require_lined_up(original: Container, imputed: Container, names: list[str]) -> None:
+    if original.n_rows != imputed.n_rows:
+        raise InputError(
+            f"the tables do not line up: the original has {original.n_rows:,} rows "
+            f"and the imputed one {imputed.n_rows:,}"
+        )
+    for name in names:
+        if name not in imputed.positions:
+            raise InputError(f"the tables do not line up: the imputed one has no column {name!r}")
+
+
+def _labels(names: list[str]) -> dict[str, str]:
+    """Rename a column that would be mistaken for another one's flags or original."""
+    reserved = {name + suffix for name in names for suffix in (FLAG_SUFFIX, ORIGINAL_SUFFIX)}
+    labels, taken = {}, {*names, *reserved}
+    for name in names:
+        label = name
+        while name in reserved and label in taken:
+            label += "_"
+        labels[name] = label
+        taken.add(label)
+    return labels
+
+
+def _column(table: Container, name: str, codes: Sequence[str]) -> pd.Series:
+    cells = table.cells(name)
+    if cells is None:
+        frame = table.frame  # type: ignore[attr-defined]  # only pandas holds what Arrow cannot
+        return frame.iloc[:, table.positions[name]].reset_index(drop=True)
+    if family_of(cells.type) is None:
+        return pd.Series(cells.to_pylist(), dtype=object)
+    values = plain(cells)
+    for code in codes:
+        # A code that the column's type cannot hold does not occur in it.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            values = pc.if_else(pc.equal(values, _typed(code, values.type)), None, values)
+    if pa.types.is_dictionary(cells.type):
+        values = values.dictionary_encode()
+    # Great Expectations hashes the whole frame, which is quickest for numpy's own types.
+    if pa.types.is_floating(values.type) or (
+        pa.types.is_integer(values.type) and not values.null_count
+    ):
+        return pd.Series(values.to_numpy(zero_copy_only=False), copy=False)
+    return pd.Series(pd.arrays.ArrowExtensionArray(values))
+
+
+def _typed(code: str, kind: pa.DataType) -> pa.Scalar:
+    try:
+        return pa.scalar(code).cast(kind)
+    except pa.ArrowInvalid:
+        return pa.scalar(code).cast(pa.float64()).cast(kind)  # such as -9.0 among integers

@@ -1,0 +1,109 @@
+"""Core's statistics as Great Expectations metrics."""
+# ruff: noqa: N805
+# Great Expectations calls these methods with the class as the keyword `cls`.
+
+from typing import Any
+
+from great_expectations.core.metric_domain_types import MetricDomainTypes
+from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.expectations.metrics.metric_provider import metric_value
+from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
+from great_expectations.validator.metric_configuration import MetricConfiguration
+
+from treeimpute_core.errors import unknown_name
+from treeimpute_core.settings import settings_from
+from treeimpute_core.stats.changes import count_changed
+from treeimpute_core.stats.study import ColumnStudy, Study
+from treeimpute_core.tables.containers import Container, container_of
+from treeimpute_expectations.batch import ORIGINAL_SUFFIX
+
+Kwargs = dict[str, Any]
+
+
+def _frame(engine: PandasExecutionEngine, domain: Kwargs) -> Any:
+    return engine.get_compute_domain(domain, MetricDomainTypes.TABLE)[0]
+
+
+def _columns(engine: PandasExecutionEngine, domain: Kwargs, *names: str) -> Container:
+    frame = _frame(engine, domain)
+    labels = {str(label): label for label in frame.columns}
+    for name in names:
+        if name not in labels:
+            raise unknown_name("column", name, labels)
+    return container_of(frame[[labels[name] for name in names]].set_axis(names, axis=1))
+
+
+def _name(values: Kwargs) -> str:
+    return str(values["unescaped_column"] or values["column"] or "")
+
+
+class TableStudy(TableMetricProvider):
+    """Shared by all columns, so that the table is sampled and binned once."""
+
+    metric_name = "table.imputation_study"
+    value_keys = ("kinds", "exclude")
+
+    @metric_value(engine=PandasExecutionEngine)
+    def _pandas(
+        cls,
+        execution_engine: PandasExecutionEngine,
+        metric_domain_kwargs: Kwargs,
+        metric_value_kwargs: Kwargs,
+        **_: Any,
+    ) -> Study:
+        table = container_of(_frame(execution_engine, metric_domain_kwargs))
+        originals = [n + ORIGINAL_SUFFIX for n in table.names]
+        exclude = [*(metric_value_kwargs["exclude"] or ()), *table.positions.keys() & originals]
+        options = {"kinds": metric_value_kwargs["kinds"] or {}, "exclude": exclude}
+        return Study(table, settings_from(options))
+
+
+class ColumnFills(TableMetricProvider):
+    metric_name = "table.imputed_column_study"
+    value_keys = ("column", "unescaped_column", *TableStudy.value_keys)
+
+    @metric_value(engine=PandasExecutionEngine)
+    def _pandas(cls, metric_value_kwargs: Kwargs, metrics: Kwargs, **_: Any) -> ColumnStudy:
+        study: Study = metrics[TableStudy.metric_name]
+        return study.of_column(_name(metric_value_kwargs))
+
+    @classmethod
+    def _get_evaluation_dependencies(
+        cls, metric: MetricConfiguration, *_: Any, **__: Any
+    ) -> dict[str, MetricConfiguration]:
+        shared = {key: metric.metric_value_kwargs[key] for key in TableStudy.value_keys}
+        name = TableStudy.metric_name
+        return {name: MetricConfiguration(name, metric.metric_domain_kwargs, shared)}
+
+
+class ChangedCells(TableMetricProvider):
+    metric_name = "table.changed_cell_count"
+    value_keys = ("column", "unescaped_column")
+
+    @metric_value(engine=PandasExecutionEngine)
+    def _pandas(
+        cls,
+        execution_engine: PandasExecutionEngine,
+        metric_domain_kwargs: Kwargs,
+        metric_value_kwargs: Kwargs,
+        **_: Any,
+    ) -> int:
+        name = _name(metric_value_kwargs)
+        names = name, name + ORIGINAL_SUFFIX
+        return count_changed(_columns(execution_engine, metric_domain_kwargs, *names), *names)
+
+
+class GapsLeft(TableMetricProvider):
+    metric_name = "table.gap_count"
+    value_keys = ("column", "unescaped_column")
+
+    @metric_value(engine=PandasExecutionEngine)
+    def _pandas(
+        cls,
+        execution_engine: PandasExecutionEngine,
+        metric_domain_kwargs: Kwargs,
+        metric_value_kwargs: Kwargs,
+        **_: Any,
+    ) -> int:
+        name = _name(metric_value_kwargs)
+        return int(_columns(execution_engine, metric_domain_kwargs, name).gaps(name).sum())
