@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -118,3 +119,16 @@ def test_the_container_does_not_change_the_fills(frame):
     assert impute(table, flags=True).to_pydict() == expected
     assert impute(pl.from_arrow(table), flags=True).to_dict(as_series=False) == expected
     assert impute(pl.from_arrow(table), flags=True).columns == list(expected)
+
+
+def test_pandas_can_read_a_column_that_took_the_type_of_its_fills():
+    imputer = Imputer().fit(pa.table({"c": ["a"]}))
+    batch = pa.Table.from_pandas(pd.DataFrame({"c": [None]}, index=["row"], dtype="Int64"))
+    assert imputer.transform(batch).to_pandas().c.to_dict() == {"row": "a"}
+
+
+@pytest.mark.parametrize("scale", [-2, 0, 3])
+def test_a_mean_is_rounded_to_the_scale_of_a_decimal(scale):
+    cells = [n and Decimal(n).scaleb(-scale) for n in (1, 2, 2, None)]
+    table = pa.table({"d": pa.array(cells, pa.decimal128(5, scale))})
+    assert impute(table, method="mean-mode")["d"][3].as_py() == cells[1]

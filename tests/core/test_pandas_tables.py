@@ -1,5 +1,6 @@
 """Any frame comes back exact, with its gaps filled or accounted for."""
 
+import datetime as dt
 from decimal import Decimal
 
 import numpy as np
@@ -127,12 +128,13 @@ def test_unusable_columns_pass_through_and_are_reported(recipe, frame):
     frame = frame.head(30).assign(
         **{name: [None] + [cell] * 29 for name, cell in odd.items()},
         mixed=[None, 1, "a"] * 10,
+        dates=[None, dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 12)] * 10,
         empty=np.nan,
     )
     with pytest.warns(GapsLeftWarning, match=r"1 in 'lists' \(mixed.*30 in 'empty' \(nothing"):
         filled = impute(frame, **recipe)
     assert_observed_kept(filled, frame)
-    assert list(filled.columns[filled.isna().any()]) == [*odd, "mixed", "empty"]
+    assert list(filled.columns[filled.isna().any()]) == [*odd, "mixed", "dates", "empty"]
 
 
 def test_infinities_are_kept_and_never_donated(recipe, frame):
@@ -149,6 +151,14 @@ def test_thousands_of_levels(recipe):
     filled = impute(frame, **recipe)
     assert_observed_kept(filled, frame)
     assert filled.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(10**16 + 1, "Int64"), (Decimal("9" * 20 + ".99"), object)]
+)
+def test_the_mean_of_one_long_value_is_that_value(value, dtype):
+    frame = pd.DataFrame({"v": pd.Series([value, value, None], dtype=dtype)})
+    assert impute(frame, method="mean-mode").v.tolist() == [value] * 3
 
 
 def test_means_are_rounded_for_integers():

@@ -100,7 +100,9 @@ def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
     if pa.types.is_floating(kind):
         return _cast(pa.array(numbers), kind, safe=False)
     if pa.types.is_decimal(kind):
-        return pa.array([decimal.Decimal(f"{x:.{max(kind.scale, 0)}f}") for x in numbers], kind)
+        step = decimal.Decimal(1).scaleb(-kind.scale)
+        with decimal.localcontext(decimal.Context(prec=decimal.MAX_PREC)):
+            return pa.array([decimal.Decimal(x).quantize(step) for x in numbers.tolist()], kind)
     if pa.types.is_date64(kind):
         return from_numbers(numbers, pa.date32()).cast(kind)
     if pa.types.is_temporal(kind):

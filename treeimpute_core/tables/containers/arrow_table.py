@@ -1,5 +1,6 @@
 """pyarrow tables."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -71,4 +72,13 @@ class ArrowTable(Container):
             for name, cells in beside.get(field.name, {}).items():
                 fields.append(pa.field(name, cells.type))
                 columns.append(cells)
-        return pa.Table.from_arrays(columns, schema=pa.schema(fields, self.table.schema.metadata))
+        return pa.Table.from_arrays(columns, schema=pa.schema(fields, self._metadata_for(fields)))
+
+    def _metadata_for(self, fields: list[pa.Field]) -> Any:
+        """pandas cannot read a column whose type is no longer the one that it noted."""
+        schema = self.table.schema
+        retyped = {f.name for f in fields if f.name in self.positions and f != schema.field(f.name)}
+        if not retyped or not (notes := schema.pandas_metadata):
+            return schema.metadata
+        notes["columns"] = [c for c in notes["columns"] if c.get("field_name") not in retyped]
+        return schema.metadata | {b"pandas": json.dumps(notes)}

@@ -1,6 +1,7 @@
 """pandas frames. Observed cells are copied in their own dtype; only fills come from Arrow."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,14 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray | None:
     elif isinstance(values.dtype, pd.SparseDtype):
         values = values.to_dense()
     try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         return None
+    if values.dtype == object and pa.types.is_date(cells.type):
+        # After a first date, Arrow would cut the time off every later value.
+        is_mixed = any(isinstance(cell, datetime) for cell in values[~gaps_in(cells)])
+        return None if is_mixed else cells
+    return cells
 
 
 def _with_levels(name: str, values: pd.Categorical, patch: Patch) -> pd.Categorical:
