@@ -10,6 +10,20 @@ test: $(UV)
 	$(RUN) mypy
 	$(RUN) pytest
 
+# The values reach the script as environment variables, so neither make nor the shell reads them.
+unexport INPUT METHOD FILL CONFIG
+demo: export DEMO_INPUT := $(value INPUT)
+demo: export DEMO_METHOD := $(value METHOD)
+demo: export DEMO_FILL := $(value FILL)
+demo: export DEMO_CONFIG := $(value CONFIG)
+demo: $(UV)
+	@test -d .venv || echo "Installing treeimpute, Airflow and Great Expectations into .venv."
+	@$(RUN) --quiet python -m demo.run --input="$$DEMO_INPUT" --method="$$DEMO_METHOD" \
+		--fill="$$DEMO_FILL" --config="$$DEMO_CONFIG"
+
+benchmark: $(UV)
+	$(RUN) --group peers python -m benchmarks.compare $(ARGS)
+
 $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet uv

@@ -1,0 +1,17 @@
+"""Airflow operators that impute a table, check the fills and publish what passed.
+
+DAG files are parsed again and again, so numba, pandas and Great Expectations are imported only
+when a task runs.
+"""
+
+from treeimpute_airflow.checking import CheckImputationOperator
+from treeimpute_airflow.imputing import ApplyImputerOperator, FitImputerOperator, ImputeOperator
+from treeimpute_airflow.publishing import PublishOperator
+
+__all__ = [
+    "ApplyImputerOperator",
+    "CheckImputationOperator",
+    "FitImputerOperator",
+    "ImputeOperator",
+    "PublishOperator",
+]

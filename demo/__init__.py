@@ -1,0 +1,1 @@
+"""Runs the example DAG in an embedded Airflow, for `make demo`."""

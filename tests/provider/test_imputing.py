@@ -1,0 +1,113 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from airflow.providers_manager import ProvidersManager
+from airflow.sdk.exceptions import AirflowFailException
+
+from demo.embedded import DAGS_FOLDER
+from treeimpute_airflow import ApplyImputerOperator, FitImputerOperator, ImputeOperator
+from treeimpute_core.errors import CancelledError
+
+
+def test_parsing_the_example_dag_loads_nothing_heavy():
+    script = (
+        "import runpy, sys; runpy.run_path(sys.argv[1]);"
+        "heavy = {'numba', 'pandas', 'pyarrow', 'great_expectations'};"
+        "sys.exit(', '.join(heavy & sys.modules.keys()) or 0)"
+    )
+    dag = DAGS_FOLDER / "impute_check_publish.py"
+    parsed = subprocess.run([sys.executable, "-c", script, dag], capture_output=True, text=True)
+    assert parsed.returncode == 0, parsed.stderr
+
+
+def test_airflow_lists_the_provider():
+    assert ProvidersManager().providers["treeimpute"].data["name"] == "treeimpute"
+
+
+def test_keywords_override_options_which_override_the_config(source, output, tmp_path):
+    config = tmp_path / "job.toml"
+    config.write_text('method = "mean-mode"\nfill = "hot-deck"\nseed = 1\nflags = true\n')
+    xcom = ImputeOperator(
+        task_id="impute",
+        source=source,
+        target=output,
+        config=config,
+        options={"fill": "node-mean", "seed": "2"},
+        method="",
+        seed="0",
+    ).execute({})
+
+    filled = pd.read_parquet(output)
+    assert xcom == {
+        "source": str(source),
+        "table": str(output),
+        "method": "mean-mode",
+        "fill": "node-mean",
+        "seed": 0,
+        "rows": 1200,
+        "filled": filled["income_imputed"].sum(),
+        "left": 0,
+        "options": {"flags": True},
+    }
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"source": "absent.parquet"}, "no such file"),
+        ({"source": ""}, "source must be the path of a file"),
+        ({"source": "s3://bucket/people.parquet"}, "local path"),
+        ({"seed": "soon"}, "seed"),
+        ({"options": {"exclude": "incme"}}, "did you mean 'income'"),
+        ({"options": "{'seed': 1}"}, "must be a mapping"),
+        ({"config": "absent.toml"}, "no such file"),
+        ({"stage_for": None}, "either target or stage_for"),
+        ({"target": "other.parquet"}, "either target or stage_for"),
+    ],
+)
+def test_bad_input_fails_for_good_and_leaves_nothing(source, output, context_of, fields, cause):
+    operator = ImputeOperator(task_id="t", **{"source": source, "stage_for": output} | fields)
+    with pytest.raises(AirflowFailException, match=cause):
+        operator.execute(context_of())
+    assert not list(output.parent.glob("*"))
+
+
+@pytest.mark.parametrize("field", ["target", "stage_for"])
+def test_the_source_is_no_target(source, context_of, field):
+    with pytest.raises(AirflowFailException, match="also an input"):
+        ImputeOperator(task_id="t", source=source, **{field: source}).execute(context_of())
+
+
+def test_each_run_stages_in_a_private_folder_that_a_retry_reuses(source, output, context_of):
+    operator = ImputeOperator(task_id="t", source=source, stage_for=output, method="mean-mode")
+    contexts = [context_of("a"), context_of("a"), context_of("../b"), context_of("a", map_index=0)]
+    first, retry, *others = (Path(operator.execute(context)["table"]) for context in contexts)
+
+    assert first == retry
+    assert {table.parent for table in [first, *others]} == set(output.parent.iterdir())
+    assert len({first, *others}) == 3
+    assert first.parent.stat().st_mode & 0o077 == 0
+
+
+def test_apply_refuses_an_option_that_fitting_fixed(source, output, tmp_path):
+    model = tmp_path / "people.treeimpute"
+    FitImputerOperator(task_id="fit", source=source, model=model, method="mean-mode").execute({})
+    apply = ApplyImputerOperator(
+        task_id="apply", model=model, source=source, target=output, fill="hot-deck"
+    )
+    with pytest.raises(AirflowFailException, match="fixed when the model was fitted"):
+        apply.execute({})
+
+
+@pytest.mark.parametrize(
+    ("operator_class", "field"), [(ImputeOperator, "target"), (FitImputerOperator, "model")]
+)
+def test_a_kill_stops_the_work_midway(source, output, monkeypatch, operator_class, field):
+    operator = operator_class(task_id="t", source=source, **{field: output})
+    monkeypatch.setattr(operator_class, "_log_progress", lambda self, *_: self.on_kill())
+    with pytest.raises(CancelledError):
+        operator.execute({})
+    assert not list(output.parent.iterdir())
