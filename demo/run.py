@@ -110,7 +110,7 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"demo: {printable(str(error))}", file=sys.stderr)
         return 2
     source = Path(conf.get("input") or write_credit_data(folder))
-    conf |= {"input": str(source), "output": str(folder / "published" / source.name)}
+    conf |= {"input": str(source), "output": str(folder / "output" / source.name)}
     log = folder / "airflow.log"
     print(f"Running the DAG {DAG_ID} on {shown(source)} in an embedded Airflow.")
     print("The first run also compiles the trees for this machine.", flush=True)

@@ -52,7 +52,7 @@ def test_mean_fills_of_the_credit_data_fail_the_check(tmp_path):
     assert lines[-1].startswith("FAILED, nothing was published: the check failed for")
     assert "Income" in lines[-1]
     assert any(line.startswith("- failed: 'Income', variance") for line in lines)
-    assert not list(tmp_path.glob("runs/*/published/*.parquet"))
+    assert not list(tmp_path.glob("runs/*/output/*.parquet"))
 
 
 @pytest.mark.parametrize(
