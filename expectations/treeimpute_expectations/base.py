@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from great_expectations.compatibility import pydantic
 from great_expectations.expectations.expectation import BatchExpectation
-from great_expectations.render import (
+from great_expectations.render.components import (
     LegacyDiagnosticRendererType,
     LegacyRendererType,
     RenderedStringTemplateContent,
@@ -23,6 +23,10 @@ class Finding(NamedTuple):
     message: str
     observed: float | None = None
     expected: float | None = None
+
+
+def _escaped(name: str) -> str:
+    return html.escape(name).replace("$", "&#36;")  # a heading would double the dollar sign
 
 
 def _text(template: str, params: dict[str, Any], **styling: Any) -> RenderedStringTemplateContent:
@@ -43,15 +47,15 @@ class ImputationExpectation(BatchExpectation, ABC):
 
     check: ClassVar[str]  # the short name in a verdict
     statement: ClassVar[str]  # the sentence in Data Docs, with fields as $params
-    observed_format: ClassVar[str] = "{:,}"
+    observed_format: ClassVar[str] = "{:,}"  # given the observed and the expected value
     success_keys: ClassVar[tuple[str, ...]] = ("column", "unescaped_column")
 
     @pydantic.root_validator(skip_on_failure=True)
     def _escape_column(cls, values: dict[str, Any]) -> dict[str, Any]:  # noqa: N805
         name = values["unescaped_column"]
-        if name is None or html.escape(name) != values["column"]:
+        if name is None or _escaped(name) != values["column"]:
             name = values["column"]
-        escaped = html.escape(name)
+        escaped = _escaped(name)
         return values | {"column": escaped, "unescaped_column": name if escaped != name else None}
 
     @property
@@ -101,7 +105,9 @@ class ImputationExpectation(BatchExpectation, ABC):
         if found.get("details", {}).get("status") == Status.INCONCLUSIVE:
             return Status.INCONCLUSIVE.value
         observed = found.get("observed_value")
-        return "--" if observed is None else cls.observed_format.format(observed)
+        if observed is None:
+            return "--"
+        return cls.observed_format.format(observed, found["details"]["expected"])
 
 
 def raised_by(result: Any) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
+from great_expectations.checkpoint.actions import UpdateDataDocsAction
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
@@ -41,7 +42,7 @@ def run_checkpoint(
             name=_NAME, data=asset.add_batch_definition_whole_dataframe("whole"), suite=suite
         )
     )
-    actions = [gx.checkpoint.UpdateDataDocsAction(name="docs")] if docs_dir else []
+    actions: list[Any] = [UpdateDataDocsAction(name="docs")] if docs_dir else []
     checkpoint = context.checkpoints.add(
         gx.Checkpoint(name=_NAME, validation_definitions=[definition], actions=actions)
     )

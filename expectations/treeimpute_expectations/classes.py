@@ -16,6 +16,7 @@ from treeimpute_expectations.metrics import ChangedCells, ColumnFills, GapsLeft
 from treeimpute_expectations.verdict import Status
 
 _MIN_COMPARABLE = 10
+_WITHIN = "which the tolerance or sampling noise allows"
 _TRY_A_DRAW = "Try a fill that draws, such as random-draw or hot-deck"
 _TRY_FOR_SHARES = f"{_TRY_A_DRAW}, and a model that was fitted on data like this."
 
@@ -29,7 +30,7 @@ class FillExpectation(ImputationExpectation, ABC):
     exclude: list[str] = pydantic.Field([])
 
     categorical: ClassVar[bool] = False
-    observed_format = "{:.1%}"
+    observed_format = "{:.1%} against {:.1%}"
     metric_dependencies = (ColumnFills.metric_name,)
     success_keys: ClassVar[tuple[str, ...]] = (*ColumnFills.value_keys, "alpha", "min_cells")
 
@@ -63,6 +64,7 @@ class ExpectImputedVarianceToBeKept(FillExpectation):
     min_ratio: float = pydantic.Field(0.8, gt=0, le=1)
 
     check = "variance"
+    observed_format = "{:.0%} kept"
     statement = (
         "The fills of $column must keep at least $min_ratio of the variance of comparable rows, "
         "up to sampling noise."
@@ -103,7 +105,7 @@ class ExpectImputedDistributionToMatchComparableRows(FillExpectation):
         if gap.differs:
             message = f"The distribution differs: {seen}; about as many were expected. "
             return Finding(Status.FAILED, message + _TRY_FOR_SHARES, *gap[:2])
-        return Finding(Status.PASSED, f"Where they differ most, {seen}.", *gap[:2])
+        return Finding(Status.PASSED, f"At worst, {seen}, {_WITHIN}.", *gap[:2])
 
 
 class ExpectImputedCategorySharesToMatchComparableRows(FillExpectation):
@@ -123,7 +125,7 @@ class ExpectImputedCategorySharesToMatchComparableRows(FillExpectation):
         gap = category_gap(comparison, self.tolerance, self.alpha)
         seen = f"{gap.of_fills:.1%} of the fills and {gap.of_comparable:.1%} of comparable rows"
         if not gap.differs:
-            return Finding(Status.PASSED, f"The level that differs most has {seen}.", *gap[:2])
+            return Finding(Status.PASSED, f"At worst, a level has {seen}, {_WITHIN}.", *gap[:2])
         # Many cells hold a level whose share differs beyond noise, so its name is no one row's.
         if gap.level is None:
             level = "the rarer levels have"

@@ -31,7 +31,6 @@ def validate(
     `manifest` says why gaps were left and what each column is. Without one, both are inferred as
     `impute` would infer them from `kinds`, `exclude` and `key`.
     """
-    settings = settings_from({"kinds": kinds or {}, "exclude": exclude, "key": key})
     if not isinstance(manifest, Summary | None):
         manifest = read_manifest(Path(manifest))
     docs = None if docs_dir is None else Path(docs_dir).resolve()
@@ -39,6 +38,10 @@ def validate(
         check_docs_dir(docs)
     before = None if imputed is None else container_of(original)
     after = container_of(original if imputed is None else imputed)
+    row_labels = {name: "identifier" for name in after.names if name in after.index_columns}
+    settings = settings_from(
+        {"kinds": row_labels}, {"kinds": kinds or {}, "exclude": exclude, "key": key}
+    )
     columns = manifest.columns if manifest else []
     batch = build_batch(before, after, {c.name: c.missing_codes for c in columns})
     if manifest is not None:

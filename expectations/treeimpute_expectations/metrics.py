@@ -5,7 +5,7 @@
 from typing import Any
 
 from great_expectations.core.metric_domain_types import MetricDomainTypes
-from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
 from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 from great_expectations.validator.metric_configuration import MetricConfiguration
@@ -14,7 +14,7 @@ from treeimpute_core.errors import unknown_name
 from treeimpute_core.settings import settings_from
 from treeimpute_core.stats.changes import count_changed
 from treeimpute_core.stats.study import ColumnStudy, Study
-from treeimpute_core.tables.containers import Container, container_of
+from treeimpute_core.tables.containers import container_of
 from treeimpute_expectations.batch import ORIGINAL_SUFFIX
 
 Kwargs = dict[str, Any]
@@ -24,13 +24,12 @@ def _frame(engine: PandasExecutionEngine, domain: Kwargs) -> Any:
     return engine.get_compute_domain(domain, MetricDomainTypes.TABLE)[0]
 
 
-def _columns(engine: PandasExecutionEngine, domain: Kwargs, *names: str) -> Container:
+def _column(engine: PandasExecutionEngine, domain: Kwargs, name: str) -> Any:
     frame = _frame(engine, domain)
     labels = {str(label): label for label in frame.columns}
-    for name in names:
-        if name not in labels:
-            raise unknown_name("column", name, labels)
-    return container_of(frame[[labels[name] for name in names]].set_axis(names, axis=1))
+    if name not in labels:
+        raise unknown_name("column", name, labels)
+    return frame[labels[name]]
 
 
 def _name(values: Kwargs) -> str:
@@ -89,8 +88,8 @@ class ChangedCells(TableMetricProvider):
         **_: Any,
     ) -> int:
         name = _name(metric_value_kwargs)
-        names = name, name + ORIGINAL_SUFFIX
-        return count_changed(_columns(execution_engine, metric_domain_kwargs, *names), *names)
+        original = _column(execution_engine, metric_domain_kwargs, name + ORIGINAL_SUFFIX)
+        return count_changed(original, _column(execution_engine, metric_domain_kwargs, name))
 
 
 class GapsLeft(TableMetricProvider):
@@ -105,5 +104,5 @@ class GapsLeft(TableMetricProvider):
         metric_value_kwargs: Kwargs,
         **_: Any,
     ) -> int:
-        name = _name(metric_value_kwargs)
-        return int(_columns(execution_engine, metric_domain_kwargs, name).gaps(name).sum())
+        column = _column(execution_engine, metric_domain_kwargs, _name(metric_value_kwargs))
+        return int(container_of(column.to_frame("cells")).gaps("cells").sum())

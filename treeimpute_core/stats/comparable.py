@@ -119,4 +119,4 @@ def _outcome_weights(
     leaves = leaf_values(pools, target.y, target.weights, counts.size)
     shares = predict(trees, leaves, counts.size, predictors.values, gaps.astype(np.uint32))
     weights: Floats = shares.mean(axis=0)[bins] / counts[bins]
-    return weights / weights.sum()
+    return weights
