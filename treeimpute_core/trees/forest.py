@@ -38,6 +38,7 @@ from treeimpute_core.trees.lane_statistics import (
     GROUPS,
     MAX_RANGES,
     STATISTIC,
+    few_levels_statistic,
     lane_statistics,
     new_lane_buffer,
     quantile_cuts,
@@ -56,9 +57,9 @@ _ROWS_A_JOB = 150_000
 
 class ForestShape(NamedTuple):
     n_trees: int = 50
-    min_leaf: int = 5
-    predictor_share: float = 1 / 3
-    row_share: float = 0.5
+    min_leaf: int = 4
+    predictor_share: float = 0.5
+    row_share: float = 0.632
     max_rows: int = 100_000
 
 
@@ -82,14 +83,15 @@ def _test_candidate(
     drawn = i + int(next_uniform(rule.random) * (predictors.size - i))
     predictor = predictors[drawn]
     predictors[drawn], predictors[i] = predictors[i], predictor
-    if binned.categorical[predictor] and not rule.few_codes[0, predictor]:
-        gather_codes(binned, predictor, sample, work.codes)
-        statistic, n_groups = level_statistic(
-            work.codes, count_codes(binned, predictor), run_ends, rule.level_buffer
-        )
-    else:
+    n_codes = count_codes(binned, predictor)
+    if rule.few_codes[0, predictor] or not binned.categorical[predictor]:
         statistic = rule.lane_buffer[STATISTIC, predictor]
         n_groups = int(rule.lane_buffer[GROUPS, predictor])
+    elif n_codes <= N_LANES:
+        statistic, n_groups = few_levels_statistic(binned.narrow[:, predictor], sample, run_ends)
+    else:
+        gather_codes(binned, predictor, sample, work.codes)
+        statistic, n_groups = level_statistic(work.codes, n_codes, run_ends, rule.level_buffer)
     rule.statistics[i] = max(statistic, 0.0)
     rule.degrees[i] = (n_groups - 1) * (run_ends.size - 1)
 

@@ -26,6 +26,7 @@ from treeimpute_core.trees.layout import (
 )
 
 SAMPLE = np.dtype([("row", np.uint32), ("weight", np.float32), ("y", np.float64)])
+_WHOLE_ROW = np.complex128  # a type of the same size that is a value, not a reference
 
 # Beyond this many classes in a node, classes share slots while a split is searched.
 MAX_SLOTS = 32
@@ -91,7 +92,7 @@ def new_workspace(
         spare=np.empty(n_rows, SAMPLE),
         codes=np.empty(n_rows, np.uint32),
         slots=np.empty(n_rows, np.uint8),
-        goes_left=np.empty(n_rows, np.uint8),
+        goes_left=np.empty(n_rows // 8 * 8 + 8, np.uint8),
         side_of_code=np.empty(n_codes, np.uint8),
         run_ends=np.empty(max(n_classes, 2), np.int64),
         pending=np.empty((max_depth + 2, 5), np.int64),
@@ -241,13 +242,17 @@ def send_rows(work: Workspace, n_rows: int) -> None:
 @routine
 def _partition(work: Workspace, sample: Records) -> int:
     # Each row is written to both sides and one cursor moves: there is no branch to mispredict.
-    n_left = n_right = np.uint64(0)
-    for i in range(sample.size):
-        left = np.uint64(work.goes_left[i])
-        work.spare[n_right] = sample[i]
-        sample[n_left] = work.spare[n_right]
-        n_left += left
-        n_right += np.uint64(1) - left
+    # Sides are read eight at a time, because in virtual machines a load often has to wait for
+    # the address of every earlier store.
+    rows, spare = sample.view(_WHOLE_ROW), work.spare.view(_WHOLE_ROW)
+    eight_sides = work.goes_left.view(np.uint64)
+    n_left = sides = np.uint64(0)
+    for i in range(rows.size):
+        if i % 8 == 0:
+            sides = eight_sides[i // 8]
+        rows[n_left] = spare[np.uint64(i) - n_left] = rows[i]
+        n_left += sides & np.uint64(1)
+        sides >>= np.uint64(8)
     right = sample[np.int64(n_left) :]
     for i in range(right.size):
         right[i] = work.spare[i]

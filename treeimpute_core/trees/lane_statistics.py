@@ -10,7 +10,18 @@ from numpy.typing import NDArray
 
 from treeimpute_core.trees.arrays import Bytes, Integers, Records
 from treeimpute_core.trees.jit import routine
-from treeimpute_core.trees.lanes import as_bytes, as_floats, at_most, larger, load, smaller, store
+from treeimpute_core.trees.lanes import (
+    as_bytes,
+    as_floats,
+    at_most,
+    equal,
+    lane_numbers,
+    larger,
+    load,
+    smaller,
+    store,
+    total_of,
+)
 from treeimpute_core.trees.layout import GAP_CODES
 
 MAX_RANGES = 4
@@ -123,3 +134,23 @@ def lane_statistics(
         n_groups = n_groups + smaller(size, one)
     store(buffer, STATISTIC, lane, as_floats(sample.size) * (total - one))
     store(buffer, GROUPS, lane, n_groups)
+
+
+@routine
+def few_levels_statistic(codes: Bytes, sample: Records, run_ends: Integers) -> tuple[Any, Any]:
+    """Return X² and the number of groups for one column of codes below 32, a code to a lane."""
+    sizes = squares = as_floats(0)
+    start = 0
+    for stop in run_ends:
+        counts = as_floats(0)
+        for first in range(start, stop, 255):
+            part, in_part = sample[first : min(first + 255, stop)], as_bytes(0)
+            for i in range(part.size):
+                in_part = in_part + equal(as_bytes(codes[part[i]["row"]]), lane_numbers())
+            counts = counts + as_floats(in_part)
+        sizes = sizes + counts
+        squares = squares + counts * counts * as_floats(1.0 / (stop - start))
+        start = stop
+    one = as_floats(1)
+    total = total_of(squares / larger(sizes, one))
+    return sample.size * (total - 1.0), int(total_of(smaller(sizes, one)))

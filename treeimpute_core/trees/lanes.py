@@ -101,6 +101,28 @@ def _is_at_most(builder: Any, a: Any, b: Any) -> Any:
 at_most = _lane_by_lane(lambda build, a, b: build.zext(_is_at_most(build, a, b), a.type))
 smaller = _lane_by_lane(lambda build, a, b: build.select(_is_at_most(build, a, b), a, b))
 larger = _lane_by_lane(lambda build, a, b: build.select(_is_at_most(build, a, b), b, a))
+equal = _lane_by_lane(lambda build, a, b: build.zext(build.icmp_unsigned("==", a, b), a.type))
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    """Return the bytes 0, 1, 2 and so on."""
+    return _BYTES(), lambda *_: _BYTES.ir_type(list(range(N_LANES)))
+
+
+@intrinsic
+def total_of(_: Any, floats: Any) -> Any:
+    """Add up float lanes, pairwise."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, width = arguments[0], N_LANES
+        while width := width // 2:
+            half = ir.VectorType(ir.IntType(32), width)
+            low, high = (half(list(range(first, first + width))) for first in (0, width))
+            lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, h) for h in (low, high)))
+        return builder.extract_element(lanes, ir.IntType(32)(0))
+
+    return types.float32(floats), generate
 
 
 def _define_operator(symbol: Any, for_bytes: str, for_floats: str) -> None:

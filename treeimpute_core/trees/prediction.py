@@ -9,7 +9,7 @@ from treeimpute_core.trees.jit import kernel
 from treeimpute_core.trees.layout import LEAVES, DonorPools, LeafValues, Trees
 from treeimpute_core.trees.routing import BLOCK, Walk, descend, new_walk
 
-_ROWS_A_JOB = 2048
+_ROWS_A_JOB = 4096
 
 
 @kernel

@@ -25,27 +25,34 @@ from treeimpute_core.trees.streams import scramble, uniform_of
 # Rows advance a level at a time in blocks, so that the processor overlaps their loads.
 BLOCK = 128
 
+_BITS_OF_2_TO_52 = (1023 + 52) << 52
+_INFINITY_BITS = 0x7FF << 52
+_MAGNITUDE_BITS = 2**63 - 1
+
 # `position` says which of the requested rows this is, and `share` how much of it is at `node`.
 VISIT = np.dtype([("position", np.uint32), ("node", np.int32), ("share", np.float64)])
 
 
 class Walk(NamedTuple):
     current: Records
-    following: Records
     arrived: Records
 
 
 def new_walk(trees: Trees, n_rows: int) -> Walk:
     """Room for a block of rows to reach every leaf of a tree; little of it is ever touched."""
     size = min(n_rows, BLOCK) * int(np.diff(trees.starts[:, LEAVES]).max()) + 1
-    return Walk(*np.empty((3, size), VISIT))
+    return Walk(*np.empty((2, size), VISIT))
 
 
 @routine
 def _common_sides(split: Any, x: Any) -> tuple[Any, Any]:
     """Say, without a branch, whether the threshold or the masks send `x` left, and right."""
-    level = min(x, MASKED_CODES) if x > 0 else 0.0
-    code = np.float64(x).view(np.int64) & (GAP_CODES - 1) if x != x else int(level) + GAP_CODES
+    # Adding 2**52 puts a whole number in the low bits; a conversion would need a guarding branch.
+    level = np.float64(x + (2.0**52 + GAP_CODES)).view(np.int64) - _BITS_OF_2_TO_52
+    code = min(max(level, GAP_CODES), MASKED_CODES)
+    bits = np.float64(x).view(np.int64)
+    gap_mask = (_INFINITY_BITS - (bits & _MAGNITUDE_BITS)) >> 63
+    code ^= gap_mask & (code ^ bits & (GAP_CODES - 1))
     return (
         (x <= split["threshold"]) | np.int64(split["left_codes"]) >> code & 1,
         (x > split["threshold"]) | np.int64(split["right_codes"]) >> code & 1,
@@ -98,37 +105,36 @@ def descend(trees: Trees, tree: int, values: Floats, rows: Indices, walk: Walk, 
     The order of one row's visits does not depend on the other rows, so neither do sums.
     """
     splits, rare_levels, root = _tree_parts(trees, tree)
-    current, following, arrived = walk.current, walk.following, walk.arrived
+    current, arrived = walk.current, walk.arrived
     for i in range(n):
         current[i]["node"], current[i]["share"] = root, 1.0
-        arrived[i] = current[i]
-    if root < 0:
-        return n
     n_arrived = 0
-    while n:
-        n_following = 0
+    while True:
+        # Kept apart from the step below, whose loads would otherwise wait for these cursors.
+        n_moving = 0
         for i in range(n):
             position, node, share = current[i]["position"], current[i]["node"], current[i]["share"]
-            split = splits[np.uint32(node)]
-            left, right = _common_sides(split, values[rows[position], split["predictor"]])
+            _note(arrived[np.uint64(n_arrived)], position, node, share)
+            _note(current[np.uint64(n_moving)], position, node, share)
+            n_arrived += node < 0
+            n_moving += node >= 0
+        if not n_moving:
+            return n_arrived
+        n = n_moving
+        for i in range(n_moving):
+            visit = current[i]
+            split, row = splits[np.uint32(visit["node"])], rows[visit["position"]]
+            left, right = _common_sides(split, values[row, split["predictor"]])
             if not (left | right):
-                part = left_share(splits, rare_levels, node, values[rows[position]])
+                part = left_share(splits, rare_levels, visit["node"], values[row])
                 left = part > 0
                 if 0 < part < 1:
-                    if split["right"] < 0:
-                        _note(arrived[n_arrived], position, split["right"], share * (1 - part))
-                        n_arrived += 1
-                    else:
-                        _note(following[n_following], position, split["right"], share * (1 - part))
-                        n_following += 1
-                    share *= part
-            child = split["right"] + left * (split["left"] - split["right"])
-            _note(arrived[np.uint64(n_arrived)], position, child, share)
-            _note(following[np.uint64(n_following)], position, child, share)
-            n_arrived += child < 0
-            n_following += child >= 0
-        current, following, n = following, current, n_following
-    return n_arrived
+                    _note(
+                        current[n], visit["position"], split["right"], visit["share"] * (1 - part)
+                    )
+                    visit["share"] *= part
+                    n += 1
+            visit["node"] = split["right"] + left * (split["left"] - split["right"])
 
 
 @kernel
