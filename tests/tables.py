@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from treeimpute_core.engine.registry import installed
+from treeimpute_core.plugin_api import Offer
 
 METHODS = {name: entry.plugin for name, entry in installed().entries["method"].items()}
 FILLS = {name: entry.plugin for name, entry in installed().entries["fill"].items()}
@@ -20,7 +21,7 @@ def recipes(*, draws=None, uses_row=False, default_fill=False):
         pytest.param({"method": method.name, "fill": fill.name}, id=f"{method.name}+{fill.name}")
         for method in METHODS.values()
         for fill in FILLS.values()
-        if fill.needs <= method.offers
+        if fill.needs - {Offer.OUT_OF_BAG} <= method.offers
         and draws in (None, fill.draws)
         and not (uses_row and method.name == "mean-mode")
         and not (default_fill and fill.name != method.default_fill)

@@ -15,8 +15,9 @@ from treeimpute_core.engine.results import Result, build_result
 from treeimpute_core.engine.row_keys import row_keys
 from treeimpute_core.errors import GapsLeftWarning, InputError
 from treeimpute_core.settings import ApplySettings, Settings, settings_from, validated
-from treeimpute_core.summary import Reason
+from treeimpute_core.summary import INTENDED
 from treeimpute_core.tables.containers import Container, container_of
+from treeimpute_core.tables.sentinels import with_sentinels
 
 Table = TypeVar("Table")
 
@@ -31,9 +32,9 @@ def _apply(table: Container, fitted: Fitted, settings: Settings, control: Contro
 
 def _table_with_warning(result: Result) -> Any:
     left = [
-        f"{column.left:,} in {column.name!r} ({column.reason})"
+        f"{column.left:,} in {column.name!r} ({', '.join([str(column.reason), *column.notes])})"
         for column in result.summary.columns
-        if column.left and column.reason != Reason.EXCLUDED
+        if column.left and column.reason not in INTENDED
     ]
     if left:
         warnings.warn(f"gaps were left: {'; '.join(left)}", GapsLeftWarning, stacklevel=3)
@@ -57,22 +58,26 @@ class Imputer:
             raise InputError("the imputer is not fitted: call fit or load first")
         return self._fitted
 
+    def container(self, table: Any) -> Container:
+        """Wrap a table as the engine reads it, with this imputer's missing codes as gaps."""
+        return with_sentinels(container_of(table), self.settings.missing_codes)
+
     def _fit(self, table: Container, control: Control | None, *, only_gaps: bool) -> Fitted:
         with running(self.settings.seed, self.settings.threads, control) as context:
             return fit_table(table, self.settings, self._recipe, context, only_gaps=only_gaps)
 
     def fit(self, table: Any, *, control: Control | None = None) -> Self:
         """Fit every column, also complete ones, since later tables may have gaps anywhere."""
-        self._fitted = self._fit(container_of(table), control, only_gaps=False)
+        self._fitted = self._fit(self.container(table), control, only_gaps=False)
         return self
 
     def run(self, table: Any, *, control: Control | None = None) -> Result:
         """Fill a table, and return it with its flags and a summary."""
-        return _apply(container_of(table), self.fitted, self.settings, control)
+        return _apply(self.container(table), self.fitted, self.settings, control)
 
     def run_once(self, table: Any, *, control: Control | None = None) -> Result:
         """Return what `fit(table).run(table)` would, but fit only what is needed and keep none."""
-        container = container_of(table)
+        container = self.container(table)
         fitted = self._fit(container, control, only_gaps=True)
         return _apply(container, fitted, self.settings, control)
 

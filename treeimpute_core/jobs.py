@@ -8,6 +8,7 @@ from treeimpute_core.atomic import check_target, replacing
 from treeimpute_core.engine.context import Control
 from treeimpute_core.engine.results import Result
 from treeimpute_core.imputer import Imputer
+from treeimpute_core.settings import Settings
 from treeimpute_core.summary import Summary, manifest_path
 from treeimpute_core.tables.cells import family_of
 from treeimpute_core.tables.files.formats import TableFile, check_format, read_table, write_table
@@ -63,9 +64,10 @@ def apply_file(
     target: Path,
     options: Mapping[str, Any],
     control: Control | None = None,
-) -> Summary:
+) -> tuple[Summary, Settings]:
+    """Also return the settings in force, most of which come from the model."""
     check_format(target)
     check_target(target, source, model)
     imputer = Imputer.load(model, **options)
     file = _read_for_applying(source, imputer)
-    return _write(imputer.run(file.table, control=control), target, file)
+    return _write(imputer.run(file.table, control=control), target, file), imputer.settings

@@ -14,47 +14,90 @@ from treeimpute_core.engine.contracts import (
     Values,
     Variable,
 )
+from treeimpute_core.engine.cross_fitting import CROSS_FITTING_FOLDS
 from treeimpute_core.engine.hookspecs import hookimpl
+from treeimpute_core.engine.iteration import Criterion, IterativeMethod, SweepPlan
+from treeimpute_core.engine.linear_model import LinearTreeModel
+from treeimpute_core.engine.pruned_method import PrunedTreeMethod
 from treeimpute_core.engine.tree_model import TreeMethod, TreeModel
 from treeimpute_core.errors import InputError
-from treeimpute_core.settings import ColumnNames
+from treeimpute_core.settings import Names
+from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Floats, Indices, Integers
 from treeimpute_core.trees.binning import Binned, bin_predictors
-from treeimpute_core.trees.donors import draw_from_pools
+from treeimpute_core.trees.cart import CartShape, cart_grower
+from treeimpute_core.trees.donors import draw_from_pools, median_donors
 from treeimpute_core.trees.forest import ForestShape, grow_forest
-from treeimpute_core.trees.layout import DonorPools, single_leaf
+from treeimpute_core.trees.guide_tree import GuideShape, guide_grower
+from treeimpute_core.trees.layout import (
+    DonorPools,
+    PoolShares,
+    gather_pools,
+    pool_of_each,
+    single_leaf,
+)
+from treeimpute_core.trees.linear_leaves import Regressors, linear_losses, scale_regressors
+from treeimpute_core.trees.linear_tree import linear_grower, selection_boosts
+from treeimpute_core.trees.losses import constant_losses
 from treeimpute_core.trees.nearest import Space, nearest_in_pools
+from treeimpute_core.trees.prediction import predict_out_of_bag
 from treeimpute_core.trees.soundness import require
+from treeimpute_core.trees.target import centre_and_exponent, scaled, unscaled
 
 __all__ = [
+    "CROSS_FITTING_FOLDS",
     "Arrays",
     "Binned",
+    "CartShape",
     "ColumnModel",
-    "ColumnNames",
     "Context",
+    "Criterion",
     "DonorPools",
     "Donors",
     "Fill",
     "Floats",
     "ForestShape",
+    "GuideShape",
     "Indices",
     "InputError",
     "Integers",
+    "IterativeMethod",
+    "LinearTreeModel",
     "Matrix",
     "Method",
+    "Names",
     "Offer",
+    "PoolShares",
     "Problem",
+    "PrunedTreeMethod",
     "Recipients",
+    "Regressors",
     "Space",
+    "SweepPlan",
+    "Trace",
     "TreeMethod",
     "TreeModel",
     "Values",
     "Variable",
     "bin_predictors",
+    "cart_grower",
+    "centre_and_exponent",
+    "constant_losses",
     "draw_from_pools",
+    "gather_pools",
     "grow_forest",
+    "guide_grower",
     "hookimpl",
+    "linear_grower",
+    "linear_losses",
+    "median_donors",
     "nearest_in_pools",
+    "pool_of_each",
+    "predict_out_of_bag",
     "require",
+    "scale_regressors",
+    "scaled",
+    "selection_boosts",
     "single_leaf",
+    "unscaled",
 ]

@@ -1,7 +1,9 @@
 """Every option, defined once for Python keywords, the TOML file, the CLI and the operators."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from numbers import Number
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -12,12 +14,30 @@ from treeimpute_core.tables.files.options import FileOptions
 
 Options = TypeVar("Options", bound=BaseModel)
 
+EVERY_COLUMN = "*"
+
+
+def label_of(value: Any) -> str:
+    """Spell a value so that 9, 9.0 and "9" are the same, as are True and "true"."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float | Decimal):
+        return (
+            str(int(value)) if -(2**63) < value < 2**63 and value % 1 == 0 else repr(float(value))
+        )
+    return str(value)
+
+
+def _listed(values: Any) -> Any:
+    return [values] if isinstance(values, str | Number) else values
+
+
 # A frame's columns may be labelled by numbers, and one name need not be put in a list.
-ColumnName = Annotated[str, BeforeValidator(str)]
-ColumnNames = Annotated[
-    tuple[ColumnName, ...],
-    BeforeValidator(lambda names: [names] if isinstance(names, str | int) else names),
-]
+Name = Annotated[str, BeforeValidator(str)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Label = Annotated[str, BeforeValidator(label_of)]
+Labels = Annotated[tuple[Label, ...], BeforeValidator(_listed)]
+Prior = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class ApplySettings(FileOptions):
@@ -31,16 +51,51 @@ class ApplySettings(FileOptions):
 class Settings(ApplySettings):
     method: str = Field("guide-forest", description="The model of each column.")
     fill: str | None = Field(None, description="What a gap gets. Default: the method's own.")
-    key: ColumnName | None = Field(None, description="The column that identifies a row.")
-    columns: ColumnNames = Field((), description="Fill only these columns.")
-    exclude: ColumnNames = Field((), description="Neither fill these nor predict from them.")
-    kinds: dict[ColumnName, Literal["numeric", "categorical", "identifier"]] = Field(
+    key: Name | None = Field(None, description="The column that identifies a row.")
+    columns: Names = Field((), description="Fill only these columns.")
+    exclude: Names = Field((), description="Neither fill these nor predict from them.")
+    kinds: dict[Name, Literal["numeric", "categorical", "identifier"]] = Field(
         {}, description="A column's kind: numeric, categorical or identifier."
     )
+    outcome: Names = Field((), description="What a later model predicts: it informs no fill.")
+    predictors: dict[Name, Names] = Field({}, description="Predict a column from these alone.")
+    weight: Name | None = Field(None, description="The column of survey or case weights.")
+    priors: dict[Name, dict[Label, Prior] | Literal["equal"]] = Field(
+        {}, description="A categorical column's class priors: equal, or a share for each level."
+    )
+    missing_codes: dict[Name, Labels] = Field({}, description="A column's codes for a gap.")
+    applies: dict[Name, str] = Field({}, description="The condition under which a column applies.")
+    reasons: dict[Name, Name] = Field({}, description="The flag column that explains a column.")
+    reason_pattern: str | None = Field(
+        None, pattern=r".\{\}|\{\}.", description="Name of every flag column, such as {}_."
+    )
+    not_applicable: Labels = Field((), description="A flag code for a cell that does not apply.")
+    fill_anyway: Names = Field(
+        (), description="Fill this column, or * for all, even without comparable donors."
+    )
+    donor_keys: bool = Field(False, description="Add <column>_donor: the key of each fill's donor.")
     options: dict[str, Any] = Field({}, description="An option of the method or the fill.")
 
     def named_columns(self) -> list[str]:
-        return [*filter(None, [self.key]), *self.columns, *self.exclude, *self.kinds]
+        lists: list[Iterable[str]] = [
+            self.columns,
+            self.exclude,
+            self.outcome,
+            *self.predictors.values(),
+        ]
+        tables: list[Iterable[str]] = [
+            self.kinds,
+            self.predictors,
+            self.priors,
+            self.missing_codes,
+            self.applies,
+        ]
+        return [
+            *(name for name in (self.key, self.weight) if name is not None),
+            *(name for names in (*lists, *tables) for name in names),
+            *(name for pair in self.reasons.items() for name in pair),
+            *(name for name in self.fill_anyway if name != EVERY_COLUMN),
+        ]
 
 
 def validated(model: type[Options], values: Mapping[str, Any]) -> Options:

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from treeimpute_core.errors import InputError, unknown_name
+from treeimpute_core.trace import Trace
 
 
 class Reason(StrEnum):
@@ -17,8 +18,15 @@ class Reason(StrEnum):
     EXCLUDED = "excluded"
     NOT_APPLICABLE = "not applicable"
     NO_COMPARABLE_DONORS = "no comparable donors"
+    FLAG = "a flag column"
+    OUTCOME = "the outcome"
+    WEIGHT = "the weight"
     UNSUPPORTED = "mixed, nested or binary values"
     NOT_IN_MODEL = "not in the model"
+
+
+# Gaps that the user asked to keep need no warning.
+INTENDED = {Reason.EXCLUDED, Reason.NOT_APPLICABLE, Reason.FLAG, Reason.OUTCOME}
 
 
 class ColumnSummary(BaseModel):
@@ -27,6 +35,7 @@ class ColumnSummary(BaseModel):
     filled: int
     left: int
     reason: str | None = None  # why gaps are, or would be, left
+    filled_share: float = 0.0  # of all rows, by weight if there is a weight column
     notes: list[str] = []
     missing_codes: list[str] = []  # values that were declared to be gaps
 
@@ -37,6 +46,8 @@ class Summary(BaseModel):
     fill: str
     seed: int
     rows: int
+    weight: str | None = None
+    trace: Trace = Trace()
     columns: list[ColumnSummary]
 
     def __getitem__(self, name: object) -> ColumnSummary:

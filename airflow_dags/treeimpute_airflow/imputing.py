@@ -143,13 +143,10 @@ class ApplyImputerOperator(_FillingOperator):
         return super().inputs() | {"model": local_path("model", model)}
 
     def write(self, target: Path, **inputs: Path) -> tuple["Summary", "Settings"]:
-        from treeimpute_core import Imputer
         from treeimpute_core.jobs import apply_file
 
         options = self.given_options()
-        settings = Imputer.load(inputs["model"], **options).settings
-        summary = apply_file(inputs["model"], inputs["source"], target, options, self.control())
-        return summary, settings
+        return apply_file(inputs["model"], inputs["source"], target, options, self.control())
 
 
 class FitImputerOperator(_ImputerOperator):
@@ -173,7 +170,7 @@ class FitImputerOperator(_ImputerOperator):
         model.parent.mkdir(parents=True, exist_ok=True)
         fitted = fit_file(source, model, self.given_options(), self.control()).fitted
         self.stop_if_killed()
-        method, fill = fitted.recipe
+        method, fill, _ = fitted.recipe
         return {
             "source": str(source),
             "model": str(model),

@@ -1,7 +1,6 @@
 """The one frame that Great Expectations sees: each column, its flags and its original."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from treeimpute_core.errors import InputError
 from treeimpute_core.tables.cells import family_of, plain
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container, container_of
+from treeimpute_core.tables.sentinels import holds_code
 
 ORIGINAL_SUFFIX = "_original"
 
@@ -92,10 +92,8 @@ def _column(table: Container, name: str, codes: Sequence[str]) -> pd.Series:
     if family_of(cells.type) is None:
         return pd.Series(cells.to_pylist(), dtype=object)
     values = plain(cells)
-    for code in codes:
-        # A code that the column's type cannot hold does not occur in it.
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            values = pc.if_else(pc.equal(values, _typed(code, values.type)), None, values)
+    if codes:
+        values = pc.if_else(holds_code(name, values, codes), None, values)
     if pa.types.is_dictionary(cells.type):
         values = values.dictionary_encode()
     # Great Expectations hashes the whole frame, which is quickest for numpy's own types.
@@ -104,10 +102,3 @@ def _column(table: Container, name: str, codes: Sequence[str]) -> pd.Series:
     ):
         return pd.Series(values.to_numpy(zero_copy_only=False), copy=False)
     return pd.Series(pd.arrays.ArrowExtensionArray(values))
-
-
-def _typed(code: str, kind: pa.DataType) -> pa.Scalar:
-    try:
-        return pa.scalar(code).cast(kind)
-    except pa.ArrowInvalid:
-        return pa.scalar(code).cast(pa.float64()).cast(kind)  # such as -9.0 among integers

@@ -6,7 +6,7 @@ from treeimpute_core.errors import unknown_name
 from treeimpute_core.settings import Settings
 from treeimpute_core.summary import ColumnSummary, Summary
 from treeimpute_core.tables.containers import FLAG_SUFFIX, container_of
-from treeimpute_core.tables.schema import infer_schema
+from treeimpute_core.tables.inference import infer_schema
 from treeimpute_expectations.base import ImputationExpectation
 from treeimpute_expectations.batch import ORIGINAL_SUFFIX, Batch
 from treeimpute_expectations.classes import (

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from treeimpute_core.engine.context import Control
-from treeimpute_core.summary import Summary
+from treeimpute_core.summary import ColumnSummary, Summary
 from treeimpute_core.trees.jit import announcing_compilation
 
 
@@ -36,18 +36,32 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     console.print(table)
 
 
+class Share(float):
+    def __str__(self) -> str:
+        return f"{self:.1%}"
+
+
+def _note(column: ColumnSummary) -> str:
+    return "; ".join(filter(None, [column.reason, *column.notes]))
+
+
 def print_summary(summary: Summary) -> None:
     rows = [
-        (c.name, c.kind or "", c.filled, c.left, "; ".join(filter(None, [c.reason, *c.notes])))
+        (c.name, c.kind or "", c.filled, Share(c.filled_share), c.left, _note(c))
         for c in summary.columns
         if c.filled or c.left or c.reason
     ]
     if rows:
-        print_table(["column", "kind", "filled", "left", "note"], rows)
+        print_table(
+            ["column", "kind", "filled", "weighted" if summary.weight else "share", "left", "note"],
+            rows,
+        )
     print(
         f"Filled {summary.filled:,} gaps in {summary.rows:,} rows with {summary.method} and "
         f"{summary.fill}; {summary.left:,} left."
     )
+    if summary.trace.steps:
+        print(f"Stopped after {summary.trace.sweeps} sweeps: {summary.trace.stopped}.")
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def fit(source: Path, model: Path, **arguments: Any) -> None:
         for name, observed in sorted(fitted.observed.items())
     ] + [(name, "", "", f"not filled: {why}") for name, why in fitted.schema.unfilled.items()]
     print_table(["column", "kind", "donors", "note"], rows)
-    method, fill = fitted.recipe
+    method, fill, _ = fitted.recipe
     print(f"Fitted {len(fitted.observed):,} columns with {method.name} and {fill.name}.")
 
 
@@ -71,7 +71,7 @@ def apply(model: Path, source: Path, target: Path, **arguments: Any) -> None:
     from treeimpute_core.jobs import apply_file
 
     with progress() as control:
-        summary = apply_file(model, source, target, given_options(arguments), control)
+        summary, _ = apply_file(model, source, target, given_options(arguments), control)
     print_summary(summary)
 
 

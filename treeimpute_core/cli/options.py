@@ -17,14 +17,25 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
 # An option that is repeated reads better in the singular.
-_FLAGS = {"columns": "column", "kinds": "kind", "options": "set"}
+_FLAGS = {
+    "columns": "column",
+    "kinds": "kind",
+    "missing_codes": "missing-code",
+    "options": "set",
+    "predictors": "predictor",
+    "reasons": "reason",
+}
 
 
-def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    """A name that is given more than once gets the list of its values."""
+    values: dict[str, list[str]] = {}
     for pair in given:
-        if "=" not in pair:
+        name, equals, value = pair.partition("=")
+        if not equals:
             raise InputError(f"{option.opts[0]} takes NAME=VALUE, not {pair!r}")
-    return {name: value for name, _, value in (pair.rpartition("=") for pair in given)}
+        values.setdefault(name, []).append(value)
+    return {name: listed[0] if len(listed) == 1 else listed for name, listed in values.items()}
 
 
 def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:

@@ -6,8 +6,9 @@ level numbers from 0; in new rows, a level that training did not see is the next
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,12 +17,15 @@ from pydantic import BaseModel, ConfigDict
 
 from treeimpute_core.engine.context import Context
 from treeimpute_core.trees.arrays import Floats, Hashes, Indices, Integers
-from treeimpute_core.trees.grower import Target
-from treeimpute_core.trees.layout import DonorPools
+from treeimpute_core.trees.layout import DonorPools, PoolShares
 from treeimpute_core.trees.streams import scramble, uniform_of
+from treeimpute_core.trees.target import Target
 
 # All that a plugin can save: arrays of numbers, by name.
 Arrays = Mapping[str, NDArray[Any]]
+
+_CELLS_A_BATCH = 4_000_000
+_ROWS_A_BATCH = 32_768
 
 
 class Offer(Enum):
@@ -57,6 +61,15 @@ class Variable:
         """0 for a numeric variable."""
         return int(self.n_levels[self.position])
 
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether every observed value is a whole number."""
+        return bool((self.y == np.rint(self.y)).all())
+
+
+def _features(matrix: Matrix, rows: Indices, variable: Variable) -> Floats:
+    return matrix.values.take(rows, axis=0).take(variable.predictors, axis=1)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -65,6 +78,9 @@ class Problem:
     variable: Variable
     matrix: Matrix
     rows: Indices  # per donor, its row of the matrix
+    needs: frozenset[Offer]  # what the fill will ask of the model
+    sweep: int = 1
+    guesses: Target | None = None  # the last sweep's fills, if planned; they are never donors
 
     @property
     def target(self) -> Target:
@@ -72,7 +88,14 @@ class Problem:
 
     def features(self) -> Floats:
         """Return a copy of the donors' predictors, in the order of `variable.y`."""
-        return self.matrix.values[np.ix_(self.rows, self.variable.predictors)]
+        return _features(self.matrix, self.rows, self.variable)
+
+    def as_recipients(
+        self, rows: Indices, context: Context, values: Floats | None = None
+    ) -> "Recipients":
+        """Present rows of the training matrix, or of other `values`, for prediction."""
+        matrix = self.matrix if values is None else replace(self.matrix, values=values)
+        return Recipients(self.variable, matrix, rows, rows.astype(np.uint64), context)
 
 
 @dataclass(frozen=True)
@@ -87,7 +110,13 @@ class Recipients:
 
     def features(self) -> Floats:
         """Return a copy of the rows' predictors."""
-        return self.matrix.values[np.ix_(self.rows, self.variable.predictors)]
+        return _features(self.matrix, self.rows, self.variable)
+
+    def batches(self) -> list["Recipients"]:
+        """Divide the rows so that a share for each row and class fits in memory."""
+        size = min(_ROWS_A_BATCH, _CELLS_A_BATCH // max(self.variable.n_classes, 1))
+        parts = [slice(start, start + size) for start in range(0, self.rows.size, size)]
+        return [replace(self, rows=self.rows[part], keys=self.keys[part]) for part in parts]
 
     def uniforms(self, stream: int = 0) -> Floats:
         """Return a number in [0, 1) for each row, whichever batch or thread the row is in."""
@@ -97,12 +126,13 @@ class Recipients:
 class ColumnModel(ABC):
     """One column's fitted model. Override what the method `offers`."""
 
+    # Like `predict`, for each donor as if it had not been trained on. `Method.fit` sets it when
+    # the problem needs it, and it lasts for `Fill.fit`. The driver cross-fits it for a method
+    # that offers only predictions.
+    out_of_bag: Floats | None = None
+
     def predict(self, recipients: Recipients) -> Floats:
         """Return conditional means, (rows,), or class shares, (rows, classes)."""
-        raise NotImplementedError
-
-    def predict_out_of_bag(self, problem: Problem, context: Context) -> Floats:
-        """Like `predict`, for each donor as if it had not been trained on."""
         raise NotImplementedError
 
     def donor_pools(self) -> DonorPools:
@@ -112,6 +142,11 @@ class ColumnModel(ABC):
     def draw_pools(self, recipients: Recipients) -> Integers:
         """Return one pool for each row, chosen by its key if several apply."""
         raise NotImplementedError
+
+    def pool_shares(self, recipients: Recipients) -> PoolShares:
+        """Return all the pools that apply to each row. Override it if there can be several."""
+        positions = np.arange(recipients.rows.size)
+        return PoolShares(positions, self.draw_pools(recipients), np.ones(positions.size))
 
     @abstractmethod
     def arrays(self) -> Arrays:
@@ -163,6 +198,12 @@ class Fill(Plugin):
     needs: ClassVar[frozenset[Offer]]
     # Draws stand in for observed values, so the columns that follow are filled given them.
     draws: ClassVar[bool]
+    # Whether `choose` always returns Donors, so that their keys can be reported.
+    donates: ClassVar[bool] = False
+
+    def needs_for(self, *, categorical: bool) -> frozenset[Offer]:
+        """Override this if the needs depend on an option or on the kind of column."""
+        return self.needs
 
     def columns_read(self) -> Collection[str]:
         """Name any columns that must be in the matrix even if they predict nothing."""
@@ -182,3 +223,7 @@ class Fill(Plugin):
     @abstractmethod
     def choose(self, recipients: Recipients, model: ColumnModel, state: Arrays) -> Donors | Values:
         """Fill the recipients. `state` holds what `prepare` and `fit` returned."""
+
+    def notes(self, recipients: Recipients, state: Arrays) -> list[str]:
+        """Return warnings about these recipients for the summary, in aggregates only."""
+        return []

@@ -1,25 +1,29 @@
 """The driver that fills a matrix's gaps, column by column."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from treeimpute_core.engine.context import Context
-from treeimpute_core.engine.contracts import Donors, Fill, Recipients, Values, Variable
-from treeimpute_core.engine.fitted import Fitted, matrix_of
+from treeimpute_core.engine.contracts import Donors, Fill, Matrix, Recipients, Values, Variable
+from treeimpute_core.engine.fitted import ColumnFit, Fitted, matrix_of
+from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.errors import PluginError
 from treeimpute_core.trees.arrays import Floats, Hashes, Indices, Integers
+from treeimpute_core.trees.layout import NOT_APPLICABLE, reason_of
 
-# A fill may hold a share for each class and row at once.
-_CELLS_A_BATCH = 4_000_000
-_ROWS_A_BATCH = 32_768
+# From a column's name, and the matrix that it is about to be filled from, to its model.
+FitOf = Callable[[str, Matrix], ColumnFit]
 
 
 class ColumnFills(NamedTuple):
     rows: Indices  # ascending
     numbers: Floats
     donors: Integers | None
+    n_without_donors: int = 0  # gaps that were left for want of comparable donors
+    notes: tuple[str, ...] = ()
 
 
 def _checked(choice: object, fill: Fill, variable: Variable, n_rows: int) -> Donors | Values:
@@ -28,6 +32,8 @@ def _checked(choice: object, fill: Fill, variable: Variable, n_rows: int) -> Don
 
     if not isinstance(choice, Donors | Values):
         raise refuse("neither Donors nor Values")
+    if fill.donates and isinstance(choice, Values):
+        raise refuse("Values in place of Donors")
     chosen = np.asarray(choice[0])
     if chosen.shape != (n_rows,):
         raise refuse(f"shape {chosen.shape} instead of {(n_rows,)}")
@@ -39,50 +45,97 @@ def _checked(choice: object, fill: Fill, variable: Variable, n_rows: int) -> Don
     return choice
 
 
-def _fill_column(fitted: Fitted, recipients: Recipients) -> ColumnFills:
+def _choose(fitted: Fitted, fit: ColumnFit, recipients: Recipients) -> ColumnFills:
     fill, variable, rows = fitted.recipe.fill, recipients.variable, recipients.rows
-    model, own_state = fitted.fits[variable.name]
-    state = {**fitted.shared_fill_state, **own_state}
-    size = min(_ROWS_A_BATCH, _CELLS_A_BATCH // max(variable.n_classes, 1))
-
-    def choose(start: int) -> Donors | Values:
-        part = slice(start, start + size)
-        batch = replace(recipients, rows=rows[part], keys=recipients.keys[part])
-        return _checked(fill.choose(batch, model, state), fill, variable, batch.rows.size)
-
-    choices = recipients.context.map(choose, range(0, rows.size, size))
-    chosen = np.concatenate([choice[0] for choice in choices])
+    state = {**fitted.shared_fill_state, **fit.fill_state}
+    choices = recipients.context.map(
+        lambda batch: _checked(
+            fill.choose(batch, fit.model, state), fill, variable, batch.rows.size
+        ),
+        recipients.batches(),
+    )
+    chosen, notes = np.concatenate([choice[0] for choice in choices]), fill.notes(recipients, state)
     if isinstance(choices[0], Values):
-        return ColumnFills(rows, chosen.astype(np.float64), None)
+        return ColumnFills(rows, chosen.astype(np.float64), None, notes=tuple(notes))
     donors = chosen.astype(np.int64)
-    return ColumnFills(rows, variable.y[donors], donors)
+    return ColumnFills(rows, variable.y[donors], donors, notes=tuple(notes))
+
+
+class Filler:
+    """Fills one matrix, sweep after sweep. Fitting and applying both use it, so they agree.
+
+    Draws are chained: each column is drawn given the draws before it, which keeps the relation
+    between two cells that are missing in one row. A conditional mean is less variable than an
+    observed value, so other fills do not see each other unless the plan says so.
+    """
+
+    def __init__(self, fitted: Fitted, values: Floats, keys: Hashes) -> None:
+        self.fills: dict[str, ColumnFills] = {}  # of the last sweep
+        self._fitted, self._values, self._keys = fitted, values, keys
+        self._completed, self._n_sweeps = values, 0
+        gaps = np.isnan(values) & (reason_of(values) != NOT_APPLICABLE)
+        has_gaps = gaps.any(axis=0)
+        self._gaps = {
+            name: np.flatnonzero(gaps[:, column.variable.position]).astype(np.uint32)
+            for name, column in fitted.observed.items()
+            if has_gaps[column.variable.position]
+        }
+
+    def predictors(self, plan: SweepPlan) -> Floats:
+        """Return the matrix that the next sweep starts from."""
+        return self._completed if plan.filled_predictors else self._values
+
+    def _waves(self, chained: bool) -> list[list[str]]:
+        """Group the columns that can be filled at the same time."""
+        waves: list[list[str]] = [[]]
+        for name in self._gaps:
+            if chained or self._fitted.observed[name].scope.columns().intersection(waves[-1]):
+                waves.append([])
+            waves[-1].append(name)
+        return waves
+
+    def sweep(self, plan: SweepPlan, fit_of: FitOf, context: Context) -> None:
+        chained = self._fitted.recipe.fill.draws or plan.at_once
+        seen, completed = self.predictors(plan), self._values.copy()
+        if chained:
+            seen = seen.copy() if plan.filled_predictors else completed
+        matrix, self._n_sweeps = matrix_of(self._fitted.schema, seen), self._n_sweeps + 1
+        advance = context.stage("Filling", len(self._gaps))
+
+        def fill_column(name: str) -> ColumnFills:
+            column, rows, n_without_donors = self._fitted.observed[name], self._gaps[name], 0
+            if column.scope.columns():
+                # Conditions read this sweep's fills, so a column follows the filter as imputed.
+                applies, without_donors = column.scope.sort_gaps(completed[rows])
+                rows, n_without_donors = rows[applies & ~without_donors], int(without_donors.sum())
+            fills = ColumnFills(rows, np.empty(0), np.empty(0, np.int64))
+            if rows.size:
+                step = context.for_step("draw", self._n_sweeps, name)
+                keys = self._keys[rows] ^ np.uint64(step.seed)
+                recipients = Recipients(column.variable, matrix, rows, keys, step)
+                fills = _choose(self._fitted, fit_of(name, matrix), recipients)
+            advance()
+            return fills._replace(n_without_donors=n_without_donors)
+
+        self.fills = {}
+        for wave in self._waves(chained):
+            for name, fills in zip(wave, context.map(fill_column, wave), strict=True):
+                position, self.fills[name] = self._fitted.schema.positions[name], fills
+                completed[fills.rows, position] = fills.numbers
+                if chained:
+                    seen[self._gaps[name], position] = completed[self._gaps[name], position]
+        self._completed = completed
 
 
 def fill_matrix(
     fitted: Fitted, values: Floats, keys: Hashes, context: Context
 ) -> dict[str, ColumnFills]:
-    """Fill the gaps of each fitted column. `values` may be overwritten.
+    """Replay the fitted sweeps on a matrix, and return the last one's fills."""
+    filler = Filler(fitted, values, keys)
+    for number, (plan, _) in enumerate(fitted.sweeps):
+        filler.sweep(plan, partial(_stored_fit, fitted, number), context)
+    return filler.fills
 
-    Draws are chained: each column is drawn given the draws before it, which keeps the relation
-    between two cells that are missing in one row. A conditional mean is less variable than an
-    observed value and cannot stand in for one, so other fills see only the observed cells.
-    """
-    matrix, draws = matrix_of(fitted.schema, values), fitted.recipe.fill.draws
-    gaps = np.isnan(values)
-    has_gaps = gaps.any(axis=0)
-    variables = [v for v, _ in fitted.observed.values() if has_gaps[v.position]]
-    advance = context.stage("Filling", len(variables))
 
-    def fill_column(variable: Variable) -> ColumnFills:
-        rows = np.flatnonzero(gaps[:, variable.position]).astype(np.uint32)
-        step = context.for_step("draw", variable.name)
-        fills = _fill_column(
-            fitted, Recipients(variable, matrix, rows, keys[rows] ^ np.uint64(step.seed), step)
-        )
-        if draws:
-            values[rows, variable.position] = fills.numbers
-        advance()
-        return fills
-
-    filled = map(fill_column, variables) if draws else context.map(fill_column, variables)
-    return {variable.name: fills for variable, fills in zip(variables, filled, strict=True)}
+def _stored_fit(fitted: Fitted, sweep: int, name: str, _: Matrix) -> ColumnFit:
+    return fitted.fit_of(name, sweep)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from treeimpute_core.engine.contracts import Arrays, ColumnModel, Matrix, Variable
+from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.engine.recipe import Recipe
+from treeimpute_core.engine.scope import Scope
 from treeimpute_core.tables.schema import Schema
+from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Floats
 
 
@@ -16,11 +19,18 @@ class Observed(NamedTuple):
 
     variable: Variable
     cells: pa.Array  # the same values as `variable.y`, in the column's own type
+    scope: Scope
+    keys: pa.Array | None  # of the donors' rows, if the user asked for an audit trail
 
 
 class ColumnFit(NamedTuple):
     model: ColumnModel
     fill_state: Arrays
+
+
+class Sweep(NamedTuple):
+    plan: SweepPlan
+    fits: dict[str, ColumnFit]  # after the first sweep, only the columns that had gaps
 
 
 @dataclass(frozen=True)
@@ -29,15 +39,18 @@ class Fitted:
     schema: Schema
     observed: dict[str, Observed]  # in the order in which columns are filled
     shared_fill_state: Arrays
-    fits: dict[str, ColumnFit]
+    sweeps: list[Sweep]
+    trace: Trace
+
+    def fit_of(self, name: str, sweep: int = -1) -> ColumnFit:
+        """Return a column's model in a sweep, counted from 0; by default, in the last."""
+        return self.sweeps[sweep].fits.get(name) or self.sweeps[0].fits[name]
 
 
 def matrix_of(schema: Schema, values: Floats) -> Matrix:
     return Matrix(values, tuple(schema.positions), schema.n_levels)
 
 
-def observed_in(schema: Schema, name: str, cells: pa.Array, weights: Floats) -> Observed:
+def variable_of(schema: Schema, name: str, y: Floats, weights: Floats) -> Variable:
     position = schema.positions[name]
-    y = schema.columns[position].encode(cells)
-    variable = Variable(name, schema.n_levels, position, schema.predictors_of(position), y, weights)
-    return Observed(variable, cells)
+    return Variable(name, schema.n_levels, position, schema.predictors_of(position), y, weights)

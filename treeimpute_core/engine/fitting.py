@@ -1,63 +1,128 @@
-"""The driver that fits a model for each column."""
+"""The driver that fits a model for each column, in as many sweeps as the method asks for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from treeimpute_core.engine.context import Context
-from treeimpute_core.engine.contracts import Problem
-from treeimpute_core.engine.fitted import ColumnFit, Fitted, Observed, matrix_of, observed_in
+from treeimpute_core.engine.contracts import ColumnModel, Matrix, Offer, Problem
+from treeimpute_core.engine.convergence import Monitor
+from treeimpute_core.engine.cross_fitting import cross_fit
+from treeimpute_core.engine.filling import ColumnFills, Filler
+from treeimpute_core.engine.fitted import ColumnFit, Fitted, Sweep, matrix_of
+from treeimpute_core.engine.iteration import IterativeMethod, SweepPlan
 from treeimpute_core.engine.recipe import Recipe
-from treeimpute_core.errors import InputError
+from treeimpute_core.engine.row_keys import row_keys
+from treeimpute_core.engine.training import Training, prepare_training
 from treeimpute_core.settings import Settings
-from treeimpute_core.tables.cells import plain
 from treeimpute_core.tables.containers import Container
-from treeimpute_core.tables.schema import infer_schema
-from treeimpute_core.trees.arrays import Indices
-from treeimpute_core.trees.grower import sorted_target
+from treeimpute_core.trace import Trace
+from treeimpute_core.trees.target import Target, sorted_target
+
+
+class _SweepFitter:
+    """Fits the columns of one sweep. Each has its own random stream, so none affects another."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        training: Training,
+        number: int,
+        responses: Mapping[str, ColumnFills],
+        context: Context,
+    ) -> None:
+        self.fits: dict[str, ColumnFit] = {}
+        self.problems: dict[str, tuple[Problem, ColumnModel]] = {}
+        self._recipe, self._training, self._number = recipe, training, number
+        self._responses, self._context = responses, context
+
+    def _guesses(self, name: str) -> Target | None:
+        if not (fills := self._responses.get(name)):
+            return None
+        column = np.full(len(self._training.values), np.nan)
+        column[fills.rows] = fills.numbers
+        n_classes = self._training.observed[name].variable.n_classes
+        return sorted_target(column, n_classes, self._training.weights)
+
+    def _fit_column(self, matrix: Matrix, prepared: Any, name: str) -> tuple[Problem, ColumnFit]:
+        method, fill = self._recipe.method, self._recipe.fill
+        variable, context = self._training.observed[name].variable, self._context.for_step(name)
+        needs = fill.needs_for(categorical=variable.n_classes > 0)
+        rows = self._training.donor_rows[name]
+        problem = Problem(variable, matrix, rows, needs, self._number, self._guesses(name))
+
+        def fit(problem: Problem, context: Context) -> ColumnModel:
+            return method.fit(problem, prepared, context)
+
+        model = fit(problem, context.for_step("model"))
+        if Offer.OUT_OF_BAG in needs - method.offers:
+            model.out_of_bag = cross_fit(fit, problem, context.for_step("folds"))
+        state = fill.fit(problem, model, context.for_step("fill"))
+        model.out_of_bag = None
+        return problem, ColumnFit(model, state)
+
+    def fit(
+        self, names: list[str], matrix: Matrix, advance: Callable[[], None] = lambda: None
+    ) -> None:
+        if not names:
+            return
+        prepared = self._recipe.method.prepare(matrix, self._context.for_step(0))
+
+        def fit_column(name: str) -> tuple[Problem, ColumnFit]:
+            result = self._fit_column(matrix, prepared, name)
+            advance()
+            return result
+
+        for name, (problem, fit) in zip(names, self._context.map(fit_column, names), strict=True):
+            self.fits[name], self.problems[name] = fit, (problem, fit.model)
+
+    def fit_when_due(self, name: str, matrix: Matrix) -> ColumnFit:
+        if name not in self.fits:
+            self.fit([name], matrix)
+        return self.fits[name]
+
+
+def _iterate(
+    method: IterativeMethod,
+    fitted: Fitted,
+    first: _SweepFitter,
+    filler: Filler,
+    training: Training,
+    context: Context,
+) -> Trace:
+    """Add sweeps to `fitted` until the monitor stops them."""
+    monitor = Monitor(method, fitted.recipe.criteria, training.values)
+    fitter, plan, number = first, SweepPlan(), 1
+    while True:
+        filler.sweep(plan, fitter.fit_when_due, context)
+        gaps = {name: fills.rows for name, fills in filler.fills.items() if fills.rows.size}
+        monitor.observe(fitter.problems, gaps, plan.filled_predictors, context)
+        if monitor.should_stop():
+            return monitor.trace
+        plan = method.plan(number := number + 1)
+        responses = filler.fills if plan.filled_responses else {}
+        fitter = _SweepFitter(fitted.recipe, training, number, responses, context.for_step("sweep"))
+        if not plan.at_once:
+            advance = context.stage(f"Fitting sweep {number}", len(gaps))
+            fitter.fit(list(gaps), matrix_of(training.schema, filler.predictors(plan)), advance)
+        fitted.sweeps.append(Sweep(plan, fitter.fits))
 
 
 def fit_table(
     table: Container, settings: Settings, recipe: Recipe, context: Context, *, only_gaps: bool
 ) -> Fitted:
-    """Fit every fillable column or, with `only_gaps`, just those that this table needs.
-
-    Each column has its own random stream, so leaving some out does not change the others.
-    """
-    if not table.n_rows or not table.names:
-        raise InputError(f"the table has no {'rows' if table.names else 'columns'} to learn from")
-    method, fill = recipe
-    schema = infer_schema(table, settings, fill.columns_read())
-    matrix = matrix_of(schema, schema.encode(table, for_fitting=True))
-    n_gaps = dict(zip(matrix.names, np.isnan(matrix.values).sum(axis=0), strict=True))
-    # The fullest columns come first: the others are then drawn given the most information.
-    names = sorted(
-        (c.name for c in schema.columns if c.fillable and (n_gaps[c.name] or not only_gaps)),
-        key=lambda name: (n_gaps[name], name),
-    )
-    if not names:
-        return Fitted(recipe, schema, {}, {}, {})
-
-    def find_donors(name: str) -> tuple[Observed, Indices]:
-        position = schema.positions[name]
-        target = sorted_target(matrix.values[:, position].copy(), schema.n_levels[position])
-        cells = plain(table.cells(name)).take(target.rows)
-        return observed_in(schema, name, cells, target.weights), target.rows
-
-    advance = context.stage("Fitting", len(names))
-    donors = dict(zip(names, context.map(find_donors, names), strict=True))
-    prepared = method.prepare(matrix, context.for_step("prepare"))
-
-    def fit_column(name: str) -> ColumnFit:
-        observed, rows = donors[name]
-        problem = Problem(observed.variable, matrix, rows)
-        model = method.fit(problem, prepared, context.for_step("model", name))
-        state = fill.fit(problem, model, context.for_step("fill", name))
-        advance()
-        return ColumnFit(model, state)
-
-    return Fitted(
-        recipe,
-        schema,
-        observed={name: observed for name, (observed, _) in donors.items()},
-        shared_fill_state=fill.prepare(matrix, context.for_step("prepare fill")),
-        fits=dict(zip(names, context.map(fit_column, names), strict=True)),
-    )
+    """Fit every fillable column or, with `only_gaps`, just those that this table needs."""
+    training = prepare_training(table, settings, recipe.fill, context, only_gaps=only_gaps)
+    matrix, names = matrix_of(training.schema, training.values), list(training.observed)
+    # Every sweep draws the same folds, so that only its data can change a tree.
+    first = _SweepFitter(recipe, training, 1, {}, context.for_step("sweep"))
+    first.fit(names, matrix, context.stage("Fitting", len(names)))
+    shared = recipe.fill.prepare(matrix, context.for_step("fill")) if names else {}
+    sweeps = [Sweep(SweepPlan(), first.fits)]
+    fitted = Fitted(recipe, training.schema, training.observed, shared, sweeps, Trace())
+    if not isinstance(recipe.method, IterativeMethod):
+        return fitted
+    filler = Filler(fitted, training.values, row_keys(table, settings.key, training.values))
+    return replace(fitted, trace=_iterate(recipe.method, fitted, first, filler, training, context))

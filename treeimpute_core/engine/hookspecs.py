@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import click
 
     from treeimpute_core.engine.contracts import Fill, Method
+    from treeimpute_core.engine.iteration import Criterion
 
 hookspec = pluggy.HookspecMarker("treeimpute")
 hookimpl = pluggy.HookimplMarker("treeimpute")
@@ -23,6 +24,12 @@ def treeimpute_methods() -> "Iterable[type[Method]]":
 @hookspec
 def treeimpute_fills() -> "Iterable[type[Fill]]":
     """Return the plugin's fills. Users select one by its `name`."""
+    raise NotImplementedError
+
+
+@hookspec
+def treeimpute_criteria() -> "Iterable[type[Criterion]]":
+    """Return the plugin's convergence criteria. Users list them by `name` in `criteria`."""
     raise NotImplementedError
 
 

@@ -1,6 +1,7 @@
 """Saving and loading a fitted imputer. docs/model-file.md describes the format."""
 
 import zipfile
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,20 @@ import numpy as np
 
 from treeimpute_core.atomic import replacing
 from treeimpute_core.engine.archive import ArchiveReader, ArchiveWriter
-from treeimpute_core.engine.fitted import ColumnFit, Fitted, Observed, observed_in
+from treeimpute_core.engine.fitted import ColumnFit, Fitted, Observed, Sweep, variable_of
+from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.engine.recipe import resolve
 from treeimpute_core.engine.registry import installed
+from treeimpute_core.engine.scope import Scope
 from treeimpute_core.errors import InputError
 from treeimpute_core.settings import Settings
 from treeimpute_core.summary import Reason
 from treeimpute_core.tables.cells import family_of
+from treeimpute_core.tables.conditions import from_json, to_json
+from treeimpute_core.tables.reasons import Reasons
 from treeimpute_core.tables.schema import Column, Schema
+from treeimpute_core.trace import Trace
+from treeimpute_core.trees.layout import GAP_CODES
 from treeimpute_core.trees.soundness import require
 
 FORMAT = 1
@@ -25,43 +32,48 @@ class _UnusableModelError(InputError):
     """The file is whole, but this installation cannot use it."""
 
 
+def _describe_observed(observed: Observed, writer: ArchiveWriter) -> dict[str, Any]:
+    applies, without_donors = observed.scope
+    return {
+        "cells": writer.add_cells(observed.cells),
+        "arrays": writer.add_arrays({"weights": observed.variable.weights}),
+        "keys": None if observed.keys is None else writer.add_cells(observed.keys),
+        "applies": applies and to_json(applies),
+        "without_donors": [to_json(group) for group in without_donors],
+    }
+
+
+def _describe_sweep(sweep: Sweep, writer: ArchiveWriter) -> dict[str, Any]:
+    fits = {
+        name: {"model": writer.add_arrays(model.arrays()), "fill": writer.add_arrays(state)}
+        for name, (model, state) in sweep.fits.items()
+    }
+    return {"plan": sweep.plan._asdict(), "fits": fits}
+
+
 def _describe(fitted: Fitted, settings: Settings, writer: ArchiveWriter) -> dict[str, Any]:
-    method, fill = fitted.recipe
+    plugins = fitted.recipe.plugins()
     return {
         "format": FORMAT,
-        "packages": {
-            kind: installed().find(kind, plugin.name).package
-            for kind, plugin in fitted.recipe._asdict().items()
-        },
+        "plugins": [[kind, p.name, installed().find(kind, p.name).package] for kind, p in plugins],
         # Defaults are written out, so that a later change to one does not change this model.
         "settings": {
             **settings.model_dump(mode="json", exclude={"threads", "options"}),
-            "fill": fill.name,
-            "options": method.model_dump(mode="json") | fill.model_dump(mode="json"),
+            "fill": fitted.recipe.fill.name,
+            "options": {k: v for _, p in plugins for k, v in p.model_dump(mode="json").items()},
         },
         "columns": [
-            {
-                "name": column.name,
-                "categorical": column.categorical,
-                "levels": writer.add_cells(column.levels),
-                "fillable": column.fillable,
-                "predicts": column.predicts,
-            }
+            {field.name: getattr(column, field.name) for field in fields(column)}
+            | {"levels": writer.add_cells(column.levels)}
             for column in fitted.schema.columns
         ],
         "unfilled": fitted.schema.unfilled,
         "observed": {
-            name: {
-                "cells": writer.add_cells(cells),
-                "arrays": writer.add_arrays({"weights": variable.weights}),
-            }
-            for name, (variable, cells) in fitted.observed.items()
+            n: _describe_observed(column, writer) for n, column in fitted.observed.items()
         },
         "shared_fill_state": writer.add_arrays(fitted.shared_fill_state),
-        "fits": {
-            name: {"model": writer.add_arrays(model.arrays()), "fill": writer.add_arrays(state)}
-            for name, (model, state) in fitted.fits.items()
-        },
+        "sweeps": [_describe_sweep(sweep, writer) for sweep in fitted.sweeps],
+        "trace": fitted.trace.model_dump(mode="json"),
     }
 
 
@@ -71,27 +83,40 @@ def save_model(path: Path, fitted: Fitted, settings: Settings) -> None:
         writer.describe(_describe(fitted, settings, writer))
 
 
-def _read_schema(description: dict[str, Any], reader: ArchiveReader) -> Schema:
-    schema = Schema(
-        tuple(Column(**c | {"levels": reader.cells(c["levels"])}) for c in description["columns"]),
-        {name: Reason(reason) for name, reason in description["unfilled"].items()},
-    )
-    require(len(schema.positions) == len(schema.columns), "column names")
-    for column in schema.columns:
-        require(family_of(column.levels.type) is not None, "column type")
-        require(column.categorical == (len(column.levels) > 0), "levels")
-    return schema
+def _read_column(saved: dict[str, Any], reader: ArchiveReader) -> Column:
+    column = Column(**saved | {"levels": reader.cells(saved["levels"])})
+    require(family_of(column.levels.type) is not None, "column type")
+    require(column.categorical == (len(column.levels) > 0), "levels")
+    reasons = column.reasons and Reasons(*column.reasons)
+    require(not reasons or set(reasons.codes.values()) <= set(range(GAP_CODES)), "flag codes")
+    return replace(column, reasons=reasons)
 
 
 def _read_observed(schema: Schema, name: str, saved: Any, reader: ArchiveReader) -> Observed:
-    weights = reader.arrays(saved["arrays"])["weights"]
-    observed = observed_in(schema, name, reader.cells(saved["cells"]), weights)
-    y, n_classes = observed.variable.y, observed.variable.n_classes
+    cells, weights = reader.cells(saved["cells"]), reader.arrays(saved["arrays"])["weights"]
+    y = schema.columns[schema.positions[name]].encode(cells)
+    variable = variable_of(schema, name, y, weights)
     require(y.size and np.isfinite(y).all() and (y[1:] >= y[:-1]).all(), "observed values")
-    require(not n_classes or y[-1] < n_classes, "observed values")
+    require(not variable.n_classes or y[-1] < variable.n_classes, "observed values")
     require(weights.dtype == np.float64 and weights.shape == y.shape, "weights")
     require(np.isfinite(weights) & (weights > 0), "weights")
-    return observed
+    keys = saved["keys"] and reader.cells(saved["keys"])
+    require(keys is None or len(keys) == y.size, "donor keys")
+    scope = Scope(
+        saved["applies"] and from_json(saved["applies"], schema.columns),
+        tuple(from_json(group, schema.columns) for group in saved["without_donors"]),
+    )
+    return Observed(variable, cells, scope, keys)
+
+
+def _read_sweep(fitted: Fitted, saved: Any, reader: ArchiveReader) -> Sweep:
+    fits = {}
+    for name, parts in saved["fits"].items():
+        variable, state = fitted.observed[name].variable, reader.arrays(parts["fill"])
+        fitted.recipe.fill.check(variable, {**fitted.shared_fill_state, **state})
+        model = fitted.recipe.method.restore(variable, reader.arrays(parts["model"]))
+        fits[name] = ColumnFit(model, state)
+    return Sweep(SweepPlan(**saved["plan"]), fits)
 
 
 def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings]:
@@ -101,24 +126,31 @@ def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings]:
             f"{path} has model format {description['format']!r}, but this release reads "
             f"format {FORMAT}; upgrade treeimpute"
         )
-    settings = Settings.model_validate(description["settings"])
-    for kind, package in description["packages"].items():
-        if (name := getattr(settings, kind)) not in installed().entries[kind]:
+    for kind, name, package in description["plugins"]:
+        if name not in installed().entries[kind]:
             raise _UnusableModelError(f"{path} needs the {kind} {name!r}; install {package!r}")
-    method, fill = recipe = resolve(settings)
-    schema = _read_schema(description, reader)
-    observed = {
-        name: _read_observed(schema, name, saved, reader)
-        for name, saved in description["observed"].items()
-    }
-    require(observed.keys() == {c.name for c in schema.columns if c.fillable}, "list of columns")
-    shared, fits = reader.arrays(description["shared_fill_state"]), {}
-    for name, (variable, _) in observed.items():
-        saved = description["fits"][name]
-        state = reader.arrays(saved["fill"])
-        fill.check(variable, {**shared, **state})
-        fits[name] = ColumnFit(method.restore(variable, reader.arrays(saved["model"])), state)
-    return Fitted(recipe, schema, observed, shared, fits), settings
+    settings = Settings.model_validate(description["settings"])
+    schema = Schema(
+        tuple(_read_column(column, reader) for column in description["columns"]),
+        {name: Reason(reason) for name, reason in description["unfilled"].items()},
+    )
+    require(len(schema.positions) == len(schema.columns), "column names")
+    fitted = Fitted(
+        resolve(settings),
+        schema,
+        {
+            n: _read_observed(schema, n, saved, reader)
+            for n, saved in description["observed"].items()
+        },
+        reader.arrays(description["shared_fill_state"]),
+        [],
+        Trace.model_validate(description["trace"]),
+    )
+    fitted.sweeps.extend(_read_sweep(fitted, saved, reader) for saved in description["sweeps"])
+    fillable = {column.name for column in schema.columns if column.fillable}
+    require(fillable == fitted.observed.keys() == fitted.sweeps[0].fits.keys(), "list of columns")
+    require([(c.keys is not None) == settings.donor_keys for c in fitted.observed.values()], "keys")
+    return fitted, settings
 
 
 def load_model(path: Path) -> tuple[Fitted, Settings]:

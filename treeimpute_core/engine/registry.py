@@ -12,7 +12,12 @@ from treeimpute_core.engine import hookspecs
 from treeimpute_core.errors import InputError, unknown_name
 
 OWN_PACKAGE = "treeimpute"
-KINDS = ("method", "fill", "command")
+KINDS = {
+    "method": "treeimpute_methods",
+    "fill": "treeimpute_fills",
+    "criterion": "treeimpute_criteria",
+    "command": "treeimpute_commands",
+}
 
 
 class Entry(NamedTuple):
@@ -25,12 +30,13 @@ def _check_contract(kind: str, plugin: Any) -> None:
         return
     # Imported here, because `--help` registers commands and must not load numba.
     from treeimpute_core.engine.contracts import Fill, Method
+    from treeimpute_core.engine.iteration import Criterion
 
-    base = Method if kind == "method" else Fill
+    base: Any = {"method": Method, "fill": Fill, "criterion": Criterion}[kind]
     if not (isinstance(plugin, type) and issubclass(plugin, base)):
         raise TypeError(f"{plugin!r} is not a subclass of {base.__name__}")
     unset = {name for name in base.__class_vars__ if not hasattr(plugin, name)}
-    if lacking := sorted(unset | plugin.__abstractmethods__):
+    if lacking := sorted(unset | vars(plugin)["__abstractmethods__"]):
         raise TypeError(f"{plugin.__name__} lacks {', '.join(lacking)}")
 
 
@@ -47,8 +53,8 @@ class Registry:
         manager.check_pending()
         offered = [
             (kind, plugin)
-            for kind in KINDS
-            for plugins in getattr(manager.hook, f"treeimpute_{kind}s")()
+            for kind, hook in KINDS.items()
+            for plugins in getattr(manager.hook, hook)()
             for plugin in plugins
         ]
         entries = {kind: dict(named) for kind, named in self.entries.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treeimpute_core.engine.filling import ColumnFills
 from treeimpute_core.engine.fitted import Fitted
@@ -15,6 +16,10 @@ from treeimpute_core.settings import Settings
 from treeimpute_core.summary import ColumnSummary, Reason, Summary
 from treeimpute_core.tables.cells import from_numbers
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container, Patch
+from treeimpute_core.tables.weights import row_weights
+from treeimpute_core.trace import Trace
+
+DONOR_SUFFIX = "_donor"
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Result:
     table: Any
     summary: Summary
     _build_flags: Callable[[], Any] = field(repr=False)
+
+    @property
+    def trace(self) -> Trace:
+        """The sweeps that were made when the imputer was fitted, and why they stopped."""
+        return self.summary.trace
 
     @cached_property
     def flags(self) -> Any:
@@ -39,7 +49,11 @@ def _patch(fitted: Fitted, name: str, fills: ColumnFills, n_rows: int) -> Patch:
         return Patch(where, fitted.observed[name].cells.take(fills.donors))
     if column.categorical:
         return Patch(where, column.levels.take(fills.numbers.astype(np.int64)))
-    return Patch(where, from_numbers(fills.numbers, column.levels.type))
+    variable, cells, *_ = fitted.observed[name]
+    nearest = np.searchsorted(variable.y, fills.numbers).clip(max=variable.y.size - 1)
+    seen = variable.y[nearest] == fills.numbers
+    made = from_numbers(np.where(seen, 0, fills.numbers), column.levels.type)
+    return Patch(where, pc.if_else(seen, cells.take(nearest), made))
 
 
 def _add_flags(
@@ -59,35 +73,74 @@ def _add_flags(
     return beside
 
 
-def _summarise(table: Container, fitted: Fitted, name: str, filled: int) -> ColumnSummary:
-    schema = fitted.schema
-    known = name in schema.positions
-    categorical = known and schema.columns[schema.positions[name]].categorical
-    reason = schema.unfilled.get(name, None if known else Reason.NOT_IN_MODEL)
-    return ColumnSummary(
-        name=name,
-        kind="categorical" if categorical else "numeric" if known else None,
-        filled=filled,
-        left=int(table.gaps(name).sum()) if reason else 0,
-        reason=reason,
+def _donor_keys(table: Container, keys: pa.Array, name: str, fills: ColumnFills | None) -> pa.Array:
+    if name + DONOR_SUFFIX in table.positions:
+        raise InputError(f"cannot add donor keys: column {name + DONOR_SUFFIX!r} exists")
+    donors = np.full(table.n_rows, -1)
+    if fills is not None:
+        donors[fills.rows] = fills.donors
+    return keys.take(pa.array(donors, mask=donors < 0))
+
+
+def _explain_gaps(
+    fitted: Fitted, name: str, fills: ColumnFills | None, left: int
+) -> tuple[Reason | None, list[str]]:
+    """Say why a column's gaps were left."""
+    if name in fitted.schema.unfilled or name not in fitted.schema.positions:
+        return fitted.schema.unfilled.get(name, Reason.NOT_IN_MODEL), []
+    if not (fills and fills.n_without_donors):
+        return Reason.NOT_APPLICABLE if left else None, []
+    groups = " or ".join(map(str, fitted.observed[name].scope.without_donors))
+    notes = [f"practically never observed where {groups}"]
+    if not_applicable := left - fills.n_without_donors:
+        notes.append(f"{not_applicable:,} of those left are not applicable")
+    return Reason.NO_COMPARABLE_DONORS, notes
+
+
+def _summarise(
+    table: Container, fitted: Fitted, all_fills: dict[str, ColumnFills], settings: Settings
+) -> Summary:
+    # A batch to fill need not have the weight column.
+    weight = settings.weight if settings.weight in table.positions else None
+    weights, schema, columns = row_weights(table, weight), fitted.schema, []
+    total = weights.sum() or 1.0
+    for name in table.names:
+        fills, position = all_fills.get(name), schema.positions.get(name)
+        filled = fills.rows.size if fills else 0
+        left = int(table.gaps(name).sum()) - filled
+        reason, notes = _explain_gaps(fitted, name, fills, left)
+        columns.append(
+            ColumnSummary(
+                name=name,
+                kind=None if position is None else schema.columns[position].kind,
+                filled=filled,
+                left=left,
+                reason=reason,
+                filled_share=weights[fills.rows].sum() / total if fills else 0.0,
+                notes=[*notes, *(fills.notes if fills else ())],
+                missing_codes=list(settings.missing_codes.get(name, ())),
+            )
+        )
+    return Summary(
+        method=fitted.recipe.method.name,
+        fill=fitted.recipe.fill.name,
+        seed=settings.seed,
+        rows=table.n_rows,
+        weight=weight,
+        trace=fitted.trace,
+        columns=columns,
     )
 
 
 def build_result(
     table: Container, fitted: Fitted, fills: dict[str, ColumnFills], settings: Settings
 ) -> Result:
-    patches = {name: _patch(fitted, name, fills[name], table.n_rows) for name in fills}
+    patches = {n: _patch(fitted, n, f, table.n_rows) for n, f in fills.items() if f.rows.size}
     nowhere = np.zeros(table.n_rows, bool)
     filled = [patches[name].where if name in patches else nowhere for name in table.names]
     beside = _add_flags(table, fitted, patches, settings.flags)
-    summary = Summary(
-        method=fitted.recipe.method.name,
-        fill=fitted.recipe.fill.name,
-        seed=settings.seed,
-        rows=table.n_rows,
-        columns=[
-            _summarise(table, fitted, name, int(where.sum()))
-            for name, where in zip(table.names, filled, strict=True)
-        ],
-    )
+    for name in fitted.observed if settings.donor_keys else ():
+        keys = _donor_keys(table, fitted.observed[name].keys, name, fills.get(name))
+        beside.setdefault(name, {})[name + DONOR_SUFFIX] = keys
+    summary = _summarise(table, fitted, fills, settings)
     return Result(table.patched(patches, beside), summary, lambda: table.like(filled))

@@ -4,20 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from treeimpute_core.engine.context import Context
 from treeimpute_core.engine.contracts import (
     Arrays,
     ColumnModel,
     Method,
     Offer,
-    Problem,
     Recipients,
     Variable,
 )
 from treeimpute_core.trees.arrays import Floats, Integers
-from treeimpute_core.trees.layout import DonorPools, LeafValues, Trees, offsets_of
-from treeimpute_core.trees.prediction import leaf_values, predict, predict_out_of_bag
-from treeimpute_core.trees.routing import draw_leaves
+from treeimpute_core.trees.layout import DonorPools, LeafValues, PoolShares, Trees, offsets_of
+from treeimpute_core.trees.prediction import leaf_values, predict
+from treeimpute_core.trees.routing import draw_leaves, reach_leaves
 from treeimpute_core.trees.soundness import check_trees
 
 
@@ -51,17 +49,14 @@ class TreeModel(ColumnModel):
             recipients.context.map,
         )
 
-    def predict_out_of_bag(self, problem: Problem, context: Context) -> Floats:
-        values = problem.matrix.values
-        return predict_out_of_bag(self.trees, self.pools, problem.target, values, context.map)
-
     def donor_pools(self) -> DonorPools:
         return self.pools
 
     def draw_pools(self, recipients: Recipients) -> Integers:
-        leaves = np.empty(recipients.rows.size, np.int64)
-        draw_leaves(self.trees, recipients.matrix.values, recipients.rows, recipients.keys, leaves)
-        return leaves
+        return draw_leaves(self.trees, recipients.matrix.values, recipients.rows, recipients.keys)
+
+    def pool_shares(self, recipients: Recipients) -> PoolShares:
+        return reach_leaves(self.trees, recipients.matrix.values, recipients.rows)
 
 
 class TreeMethod(Method):

@@ -13,8 +13,8 @@ import numpy as np
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
 from treeimpute_core.trees.binning import Binned
 from treeimpute_core.trees.forest import ForestShape, grow_forest
-from treeimpute_core.trees.grower import sorted_target
 from treeimpute_core.trees.prediction import leaf_values, predict, predict_out_of_bag
+from treeimpute_core.trees.target import sorted_target
 
 _RESPONSE_FOREST = ForestShape(n_trees=30, min_leaf=10, predictor_share=0.5, max_rows=4000)
 _OUTCOME_FOREST = ForestShape(n_trees=20, min_leaf=5, predictor_share=0.5, max_rows=4000)

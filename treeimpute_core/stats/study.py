@@ -9,7 +9,8 @@ from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import Settings
 from treeimpute_core.stats.comparable import Comparison, Predictors, Rows, compare_with_observed
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container
-from treeimpute_core.tables.schema import Column, infer_schema
+from treeimpute_core.tables.inference import infer_schema
+from treeimpute_core.tables.schema import Column
 from treeimpute_core.trees.arrays import Integers
 from treeimpute_core.trees.binning import bin_predictors
 

@@ -1,20 +1,18 @@
-"""What each column is and what it is for, and the table as the matrix that methods read."""
+"""The columns that an imputer knows, and a table as the matrix that methods read."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from treeimpute_core.errors import InputError, unknown_name
-from treeimpute_core.settings import Settings
+from treeimpute_core.errors import InputError
 from treeimpute_core.summary import Reason
 from treeimpute_core.tables.cells import family_of, plain, to_numbers
-from treeimpute_core.tables.containers import FLAG_SUFFIX, Container
-from treeimpute_core.tables.identifiers import MAX_LEVELS, is_identifier
+from treeimpute_core.tables.containers import Container
+from treeimpute_core.tables.reasons import Reasons
 from treeimpute_core.trees.arrays import Floats, Integers
 
 
@@ -27,6 +25,12 @@ class Column:
     levels: pa.Array  # commonest first; for a numeric column, an empty array of its type
     fillable: bool
     predicts: bool
+    predictors: tuple[str, ...] | None = None  # if the user limits them
+    reasons: Reasons | None = None
+
+    @property
+    def kind(self) -> Literal["numeric", "categorical"]:
+        return "categorical" if self.categorical else "numeric"
 
     @cached_property
     def _level_numbers(self) -> dict[Any, int]:
@@ -47,7 +51,7 @@ class Column:
             return to_numbers(plain(cells))
         coded = plain(cells).dictionary_encode()
         known, new = self._level_numbers, len(self.levels)
-        numbers = np.array(
+        numbers: Floats = np.array(
             [known.get(level, new) for level in coded.dictionary.to_pylist()] + [np.nan]
         )
         return numbers.take(coded.indices.fill_null(-1).to_numpy())
@@ -67,13 +71,21 @@ class Schema:
     def positions(self) -> dict[str, int]:
         return {column.name: position for position, column in enumerate(self.columns)}
 
+    @cached_property
+    def _predicting(self) -> Integers:
+        return np.flatnonzero([column.predicts for column in self.columns])
+
     def predictors_of(self, target: int) -> Integers:
-        usable = [j for j, column in enumerate(self.columns) if column.predicts and j != target]
-        return np.array(usable, np.int64)
+        usable, named = (
+            self._predicting[self._predicting != target],
+            self.columns[target].predictors,
+        )
+        return usable if named is None else usable[[self.columns[j].name in named for j in usable]]
 
     def encode(self, table: Container, *, for_fitting: bool = False) -> Floats:
         """Return the row-major matrix. For fitting, an earlier run's fills count as gaps."""
-        require_columns(table, self.positions)
+        flag_columns = [column.reasons.column for column in self.columns if column.reasons]
+        require_columns(table, [*self.positions, *flag_columns])
         by_column = np.empty((len(self.columns), table.n_rows))
         for numbers, column in zip(by_column, self.columns, strict=True):
             numbers[:] = column.encode(table.cells(column.name))
@@ -81,6 +93,8 @@ class Schema:
             numbers[np.isnan(numbers)] = np.nan
             if for_fitting and (flags := table.earlier_flags(column.name)) is not None:
                 numbers[flags] = np.nan
+            if column.reasons:
+                column.reasons.tag(table, numbers)
         return np.ascontiguousarray(by_column.T)
 
 
@@ -90,72 +104,3 @@ def require_columns(table: Container, names: Collection[str]) -> None:
         raise InputError(
             f"the table lacks what the imputer was fitted on: {', '.join(absent[:5])}{more}"
         )
-
-
-def _levels(cells: pa.Array) -> pa.Array:
-    counts = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
-    return counts.sort_by([("counts", "descending"), ("values", "ascending")])[
-        "values"
-    ].combine_chunks()
-
-
-def _infer_column(table: Container, name: str, settings: Settings) -> Column | Reason:
-    stored, kind = table.cells(name), settings.kinds.get(name)
-    if table.gaps(name).all():
-        return Reason.NOTHING_OBSERVED
-    if stored is None or (family := family_of(stored.type)) is None:
-        return Reason.UNSUPPORTED
-    cells = plain(stored)
-    if (flags := table.earlier_flags(name)) is not None:
-        cells = pc.if_else(pa.array(flags), None, cells)
-    only_levels = family in ("text", "booleans")
-    if kind == "numeric" and only_levels:
-        raise InputError(f"column {name!r} cannot be numeric: it holds {family}")
-    categorical = kind == "categorical" or (
-        kind is None and (only_levels or pa.types.is_dictionary(stored.type))
-    )
-    if not (cells.null_count < len(cells) if categorical else np.isfinite(to_numbers(cells)).any()):
-        return Reason.NOTHING_OBSERVED
-    if kind == "identifier" or (not kind and is_identifier(name, cells, categorical=categorical)):
-        return Reason.IDENTIFIER
-    levels = _levels(cells) if categorical else pa.array([], cells.type)
-    if len(levels) > MAX_LEVELS:
-        raise InputError(f"column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}")
-    fillable = not settings.columns or name in settings.columns
-    return Column(name, categorical, levels, fillable, predicts=True)
-
-
-def infer_schema(table: Container, settings: Settings, also_read: Collection[str] = ()) -> Schema:
-    """Decide each column's kind and role. `also_read` are in the matrix whatever their role."""
-    for name in [*settings.named_columns(), *also_read]:
-        if name not in table.positions:
-            raise unknown_name("column", name, table.names)
-    columns, unfilled = [], {}
-    for name in sorted(table.names):
-        flagged = name.removesuffix(FLAG_SUFFIX)
-        is_flag = flagged != name and flagged in table.positions
-        found: Column | Reason
-        if name == settings.key or name in table.index_columns:
-            found = Reason.IDENTIFIER
-        elif name in settings.exclude or (is_flag and table.earlier_flags(flagged) is not None):
-            found = Reason.EXCLUDED
-        else:
-            found = _infer_column(table, name, settings)
-        if isinstance(found, Column):
-            columns.append(found)
-            if not found.fillable:
-                unfilled[name] = Reason.EXCLUDED
-            continue
-        unfilled[name] = found
-        if name in also_read:
-            columns.append(_column_to_read(table, name))
-    return Schema(tuple(columns), unfilled)
-
-
-def _column_to_read(table: Container, name: str) -> Column:
-    stored = table.cells(name)
-    if stored is None or (family := family_of(stored.type)) is None:
-        raise InputError(f"column {name!r} holds no numbers, dates or levels")
-    categorical, cells = family in ("text", "booleans"), plain(stored)
-    levels = _levels(cells) if categorical else pa.array([], cells.type)
-    return Column(name, categorical, levels, fillable=False, predicts=False)

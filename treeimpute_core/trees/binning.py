@@ -8,7 +8,7 @@ import numpy as np
 from treeimpute_core.trees.arrays import Booleans, Bytes, Floats, Indices, Integers, Records
 from treeimpute_core.trees.jit import routine
 from treeimpute_core.trees.lanes import N_LANES
-from treeimpute_core.trees.layout import GAP_CODES, offsets_of
+from treeimpute_core.trees.layout import GAP_CODES, offsets_of, reason_of
 
 # `map`, or one that runs on threads and keeps the order.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -25,6 +25,7 @@ class Binned(NamedTuple):
     wide: Indices  # (n_wide, n_rows): the columns whose codes do not fit a byte
     wide_slot: Integers  # per column, its row in `wide`, or -1
     categorical: Booleans
+    has_reasons: Booleans  # whether any of the column's gaps tells a reason
     code_starts: Integers  # per column and one more: where its codes start in `ranges`
     ranges: Floats  # (all codes, 2): the least and greatest value that has the code
 
@@ -53,9 +54,7 @@ def _bin_column(column: Floats, n_levels: int, exact: bool) -> tuple[Records, Fl
     else:
         ranges = _value_ranges(observed, exact)
         bins = np.searchsorted(ranges[:, 1], observed)
-    codes = (column.view(np.int64) % GAP_CODES).astype(
-        np.uint8 if len(ranges) <= MAX_BINS else np.uint32
-    )
+    codes = reason_of(column).astype(np.uint8 if len(ranges) <= MAX_BINS else np.uint32)
     codes[present] = bins + GAP_CODES
     return codes, np.concatenate([np.full((GAP_CODES, 2), np.nan), ranges])
 
@@ -69,7 +68,9 @@ def bin_predictors(
     """
     n_rows, n_columns = values.shape
     columns = list(
-        mapper(lambda j: _bin_column(values[:, j].copy(), n_levels[j], exact), range(n_columns))
+        mapper(
+            lambda j: _bin_column(values[:, j].copy(), int(n_levels[j]), exact), range(n_columns)
+        )
     )
     is_wide = np.array([len(ranges) > BYTE_CODES for _, ranges in columns], dtype=bool)
     binned = Binned(
@@ -77,6 +78,7 @@ def bin_predictors(
         wide=np.empty((is_wide.sum(), n_rows), np.uint32),
         wide_slot=np.where(is_wide, np.cumsum(is_wide) - 1, -1),
         categorical=n_levels > 0,
+        has_reasons=np.array([((c > 0) & (c < GAP_CODES)).any() for c, _ in columns]),
         code_starts=offsets_of(np.array([len(ranges) for _, ranges in columns])),
         ranges=np.concatenate([ranges for _, ranges in columns]),
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
-from treeimpute_core.trees.grower import Workspace
+from treeimpute_core.trees.grower import Workspace, find_classes
 from treeimpute_core.trees.jit import routine
 
 # The columns of the buffer for `level_statistic`.
@@ -36,7 +36,7 @@ def one_degree_score(statistic: float, degrees: float) -> float:
 
 
 @routine
-def find_residual_signs(work: Workspace, sample: Records) -> None:
+def _find_residual_signs(work: Workspace, sample: Records) -> None:
     """Set `run_ends` to the rows at or below the node's mean, and those above it."""
     total = weight = 0.0
     for i in range(sample.size):
@@ -50,6 +50,15 @@ def find_residual_signs(work: Workspace, sample: Records) -> None:
         below += half * (sample[below + half]["y"] <= mean)
         length -= half
     work.run_ends[0], work.run_ends[1] = below + 1, sample.size
+
+
+@routine
+def find_labels(work: Workspace, sample: Records) -> tuple[int, int]:
+    """Set `run_ends` for a node with a constant model; return the numbers of runs and of slots."""
+    if work.classify:
+        return find_classes(work, sample)
+    _find_residual_signs(work, sample)
+    return 2, 1
 
 
 def new_level_buffer(n_codes: int) -> Floats:

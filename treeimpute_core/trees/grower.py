@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treeimpute_core.trees.arrays import Bytes, Floats, Indices, Integers, Records
+from treeimpute_core.trees.arrays import Bytes, Indices, Integers, Records
 from treeimpute_core.trees.binning import Binned, count_codes, gather_codes
-from treeimpute_core.trees.histogram import WEIGHT, Histogram, new_histogram, tally
+from treeimpute_core.trees.histogram import UNDECIDED, WEIGHT, Histogram, new_histogram, tally
 from treeimpute_core.trees.jit import routine
 from treeimpute_core.trees.layout import (
     GAP_CODES,
@@ -24,43 +24,12 @@ from treeimpute_core.trees.layout import (
     Trees,
     offsets_of,
 )
+from treeimpute_core.trees.target import SAMPLE
 
-SAMPLE = np.dtype([("row", np.uint32), ("weight", np.float32), ("y", np.float64)])
-_WHOLE_ROW = np.complex128  # a type of the same size that is a value, not a reference
+_WHOLE_ROW = np.complex128  # as large as a row of SAMPLE, but a value, not a reference
 
 # Beyond this many classes in a node, classes share slots while a split is searched.
 MAX_SLOTS = 32
-UNDECIDED = 2  # beside 1 for left and 0 for right
-
-
-class Target(NamedTuple):
-    """The rows to learn from, in ascending order of `y`. Their positions are the donors."""
-
-    rows: Indices  # in the matrix of predictors
-    y: Floats  # finite numbers, or class numbers
-    weights: Floats  # positive
-    n_classes: int  # 0 for a numeric target
-
-
-def sorted_target(column: Floats, n_classes: int, weights: Floats | None = None) -> Target:
-    """Make a target of the cells of `column` that are finite and have a positive weight."""
-    weights = np.ones(column.size) if weights is None else weights
-    rows = np.flatnonzero(np.isfinite(column) & (weights > 0))
-    rows = rows[np.argsort(column[rows], kind="stable")]
-    return Target(rows.astype(np.uint32), column[rows], weights[rows], int(n_classes))
-
-
-def target_sample(target: Target) -> Records:
-    """Return the target's rows as the grower holds them, scaled so that no square overflows."""
-    sample = np.empty(target.rows.size, SAMPLE)
-    sample["row"] = target.rows
-    sample["weight"] = np.maximum(target.weights / target.weights.max(), 1e-30)
-    if target.n_classes:
-        sample["y"] = target.y
-    else:
-        offsets = target.y / 2 - target.y[target.y.size // 2] / 2
-        sample["y"] = np.ldexp(offsets, -np.frexp(np.abs(offsets).max())[1])
-    return sample
 
 
 class Workspace(NamedTuple):
@@ -96,7 +65,7 @@ def new_workspace(
         side_of_code=np.empty(n_codes, np.uint8),
         run_ends=np.empty(max(n_classes, 2), np.int64),
         pending=np.empty((max_depth + 2, 5), np.int64),
-        histogram=new_histogram(n_codes, min(max(n_classes, 2), MAX_SLOTS)),
+        histogram=new_histogram(n_codes, min(max(n_classes, UNDECIDED + 1), MAX_SLOTS)),
     )
 
 
@@ -124,11 +93,9 @@ def new_growth(binned: Binned, work: Workspace, n_trees: int, splits_a_node: int
     )
 
 
-def grown_trees(growth: Growth, target: Target) -> tuple[Trees, DonorPools]:
+def grown_trees(growth: Growth, donor_of_row: Indices) -> tuple[Trees, DonorPools]:
     """Return what was grown. The trees are views of the growth's larger buffers."""
     n_splits, n_rare, n_leaves = growth.starts[-1]
-    donor_of_row = np.empty(int(target.rows.max()) + 1, np.uint32)
-    donor_of_row[target.rows] = np.arange(target.rows.size, dtype=np.uint32)
     return (
         Trees(growth.splits[:n_splits], growth.rare_levels[:n_rare], growth.starts),
         DonorPools(
@@ -192,27 +159,26 @@ def add_split(
     binned: Binned,
     predictor: int,
     work: Workspace,
-    first: int,
     n_bins: int,
     growth: Growth,
     tree: int,
 ) -> Any:
     """Record the split that the histogram holds, and set `side_of_code` for its bins.
 
-    Bins before `first` stay undecided. The grower sets the children of the record returned.
+    The grower sets the children of the record returned.
     """
     histogram, free = work.histogram, growth.starts[tree + 1]
     categorical = binned.categorical[predictor]
     split = growth.splits[free[SPLITS]]
     free[SPLITS] += 1
     split["rare_start"] = free[RARE_LEVELS] - growth.starts[tree, RARE_LEVELS]
-    for b in range(first):
-        work.side_of_code[histogram.codes[b]] = UNDECIDED
-    left_codes = right_codes = 0
+    left_codes = right_codes = np.int64(0)
     left_weight = weight = 0.0
-    for b in range(first, n_bins):
+    for b in range(n_bins):
         code, left = np.int64(histogram.codes[b]), np.int64(histogram.goes_left[b])
         work.side_of_code[histogram.codes[b]] = left
+        if left == UNDECIDED:
+            continue
         weight += histogram.totals[b, WEIGHT]
         left_weight += left * histogram.totals[b, WEIGHT]
         if code < (MASKED_CODES if categorical else GAP_CODES):

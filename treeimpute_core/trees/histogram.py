@@ -10,10 +10,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treeimpute_core.trees.arrays import Bytes, Floats, Hashes, Indices, Integers, Records
 from treeimpute_core.trees.jit import routine
+from treeimpute_core.trees.layout import GAP_CODES
 
 # The columns of a bin's totals. From SUMS on: the weighted sum of y or, with more than two
 # classes, the weight of each class.
 COUNT, WEIGHT, SUMS = range(3)
+
+UNDECIDED = 2  # a side, beside 1 for left and 0 for right
 
 _ONE = np.uint64(1)
 
@@ -26,7 +29,7 @@ class Histogram(NamedTuple):
     goes_left: Bytes  # per bin: the best split found
     order: Integers  # scratch for the split search, per bin
     keys: Floats  # likewise
-    sums: Floats  # likewise, (3, SUMS + slots)
+    sums: Floats  # likewise, (4, SUMS + slots)
     by_code: Floats  # like `totals`; all zero between calls, as are the next two
     code_marks: Hashes  # a bit for each code that occurs
     word_marks: Hashes  # a bit for each word of `code_marks` that is not zero
@@ -39,7 +42,7 @@ def new_histogram(n_codes: int, n_slots: int) -> Histogram:
         goes_left=np.empty(n_codes, np.uint8),
         order=np.empty(n_codes, np.int64),
         keys=np.empty(n_codes),
-        sums=np.empty((3, SUMS + n_slots)),
+        sums=np.empty((4, SUMS + n_slots)),
         by_code=np.zeros((n_codes, SUMS + n_slots)),
         code_marks=np.zeros(n_codes // 64 + 1, np.uint64),
         word_marks=np.zeros(n_codes // 4096 + 1, np.uint64),
@@ -71,17 +74,25 @@ def _list_marked_codes(histogram: Histogram, n_codes: int) -> int:
 
 @routine
 def list_codes(histogram: Histogram, codes: Indices, n_codes: int) -> int:
-    """List the codes whose count in `by_code` is not zero, and return how many there are."""
+    """List the codes whose weight in `by_code` is not zero, and return how many there are."""
     if n_codes <= 2 * codes.size:
         n_bins = 0
         for code in range(n_codes):
             histogram.codes[np.uint64(n_bins)] = code
-            n_bins += histogram.by_code[code, COUNT] > 0
+            n_bins += histogram.by_code[code, WEIGHT] > 0
         return n_bins
     for i in range(codes.size):
         _set_bit(histogram.code_marks, codes[i])
         _set_bit(histogram.word_marks, codes[i] >> 6)
     return _list_marked_codes(histogram, n_codes)
+
+
+@routine
+def count_gap_bins(histogram: Histogram, n_bins: int, below: int = GAP_CODES) -> int:
+    n_gaps = 0
+    while n_gaps < n_bins and histogram.codes[n_gaps] < below:
+        n_gaps += 1
+    return n_gaps
 
 
 @routine
@@ -94,8 +105,8 @@ def tally(
     """
     by_code, totals = histogram.by_code, histogram.totals
     for i in range(sample.size):
-        code, weight = codes[i], np.float64(sample[i]["weight"])
-        by_code[code, COUNT] += 1.0
+        code, weight = codes[i], np.float64(abs(sample[i]["weight"]))
+        by_code[code, COUNT] += sample[i]["weight"] > 0
         by_code[code, WEIGHT] += weight
         if n_slots == 1:
             by_code[code, SUMS] += weight * sample[i]["y"]

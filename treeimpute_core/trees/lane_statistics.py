@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeimpute_core.trees.arrays import Bytes, Integers, Records
+from treeimpute_core.trees.binning import Binned
 from treeimpute_core.trees.jit import routine
 from treeimpute_core.trees.lanes import (
     as_bytes,
@@ -28,7 +29,18 @@ MAX_RANGES = 4
 # The rows of the results.
 STATISTIC, GROUPS = range(2)
 
+# The rows of the traits.
+FEW_CODES, HAS_REASONS = range(2)
+
 _LAST_GAP = GAP_CODES - 1
+
+
+def lane_traits(binned: Binned) -> Bytes:
+    """Mark the lanes in which each code can have a group, and those whose gaps tell reasons."""
+    traits = np.zeros((2, binned.narrow.shape[1]), np.uint8)
+    few_codes = np.diff(binned.code_starts) <= GAP_CODES + MAX_RANGES
+    traits[:, : few_codes.size] = few_codes & ~binned.has_reasons, binned.has_reasons
+    return traits
 
 
 @routine
@@ -44,11 +56,11 @@ def _count_at_most(narrow: Bytes, lane: int, sample: Records, cuts: Any) -> Any:
 
 
 @routine
-def quantile_cuts(narrow: Bytes, lane: int, sample: Records, few_codes: Any) -> Any:
-    """Return three ascending cuts a lane, from up to 64 evenly spaced rows of the node.
+def quantile_cuts(narrow: Bytes, lane: int, sample: Records, traits: Bytes) -> Any:
+    """Return four ascending cuts a lane, from up to 64 evenly spaced rows of the node.
 
-    They make four ranges, or three below 60 rows, and one fewer where there are gaps. Lanes
-    where `few_codes` is 1 get a range for each code.
+    They set the gaps apart and make four ranges, or three below 60 rows, and one fewer where
+    there are gaps. Gaps that are not applicable get a group of their own.
     """
     probe = sample[:: sample.size // (32 if sample.size >= 256 else 12) + (sample.size < 12)]
     one, last_gap = as_bytes(1), as_bytes(_LAST_GAP)
@@ -75,11 +87,17 @@ def quantile_cuts(narrow: Bytes, lane: int, sample: Records, few_codes: Any) -> 
         high = high + bit * at_most(counts[2] + one, ranks[2])
     # If most rows hold the top code, a cut there would leave a single group.
     low = smaller(low, top - one)
+    few_codes, has_reasons = load(traits, FEW_CODES, lane), load(traits, HAS_REASONS, lane)
     by_rank = one - few_codes
+    low = larger(by_rank * low, last_gap + few_codes)
+    middle = larger(by_rank * middle, last_gap + few_codes * as_bytes(2))
+    high = larger(by_rank * high, last_gap + few_codes * as_bytes(3))
+    # Where gaps tell reasons, the cuts move up one place to make room for another.
     return (
-        larger(by_rank * low, last_gap + few_codes),
-        larger(by_rank * middle, last_gap + few_codes * as_bytes(2)),
-        larger(by_rank * high, last_gap + few_codes * as_bytes(3)),
+        last_gap - has_reasons,
+        low - has_reasons * (low - last_gap),
+        middle - has_reasons * (middle - low),
+        high - has_reasons * (high - middle),
     )
 
 
@@ -91,10 +109,10 @@ def _group_counts(narrow: Bytes, lane: int, run: Records, cuts: Any) -> Any:
         in_gaps = in_low = in_middle = in_high = as_bytes(0)
         for i in range(part.size):
             codes = load(narrow, part[i]["row"], lane)
-            in_gaps = in_gaps + at_most(codes, as_bytes(_LAST_GAP))
-            in_low = in_low + at_most(codes, cuts[0])
-            in_middle = in_middle + at_most(codes, cuts[1])
-            in_high = in_high + at_most(codes, cuts[2])
+            in_gaps = in_gaps + at_most(codes, cuts[0])
+            in_low = in_low + at_most(codes, cuts[1])
+            in_middle = in_middle + at_most(codes, cuts[2])
+            in_high = in_high + at_most(codes, cuts[3])
         gaps, low = gaps + as_floats(in_gaps), low + as_floats(in_low)
         middle, high = middle + as_floats(in_middle), high + as_floats(in_high)
     return gaps, low - gaps, middle - low, high - middle, as_floats(run.size) - high

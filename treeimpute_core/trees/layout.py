@@ -6,13 +6,14 @@ A *code* numbers a cell within its column: first the reasons for a gap, then lev
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
 
 GAP_CODES = 4
+NOT_APPLICABLE = GAP_CODES - 1  # the last reason, so that one cut sets it apart
 MASKED_CODES = 32
 NO_SURROGATE = -1
 AS_LEFT, AS_RIGHT = 1, 0  # the side of the node's own split that a surrogate's side stands for
@@ -30,7 +31,7 @@ SPLIT = np.dtype(
         ("rare_stop", np.uint32),
         ("surrogate", np.int32),  # the split to ask about an undecided row
         ("left_share", np.float32),  # how much of a row that stays undecided goes left
-        ("score", np.float32),  # fall in impurity; for a surrogate, its agreement
+        ("score", np.float32),  # GUIDE's X², CART's fall in impurity or a surrogate's agreement
     ]
 )
 
@@ -56,6 +57,14 @@ class DonorPools(NamedTuple):
     donors: Indices
 
 
+class PoolShares(NamedTuple):
+    """Row `positions[i]` belongs to pool `pools[i]` by `shares[i]`. Positions ascend."""
+
+    positions: Integers
+    pools: Integers
+    shares: Floats
+
+
 class LeafValues(NamedTuple):
     """Leaf `p` predicts `values[i]` for `outputs[i]`, for `offsets[p] <= i < offsets[p + 1]`.
 
@@ -68,11 +77,55 @@ class LeafValues(NamedTuple):
     values: Floats
 
 
+def gap_for(reason: Integers) -> Floats:
+    """Return the NaNs that carry these reasons."""
+    return (np.float64(np.nan).view(np.int64) | reason).view(np.float64)
+
+
+def reason_of(gaps: Floats) -> Integers:
+    return gaps.view(np.int64) & (GAP_CODES - 1)
+
+
+def levels_of(split: Any, rare_levels: Indices) -> tuple[list[int], list[int]]:
+    """Return the levels that a categorical split sends left, and right, given its tree's list."""
+    rare = rare_levels[split["rare_start"] : split["rare_stop"]].tolist()
+    left, right = (
+        [
+            code - GAP_CODES
+            for code in range(GAP_CODES, MASKED_CODES)
+            if int(split[mask]) >> code & 1
+        ]
+        + [entry // 2 - GAP_CODES for entry in rare if entry % 2 == side]
+        for side, mask in enumerate(("left_codes", "right_codes"))
+    )
+    return left, right
+
+
 def offsets_of(sizes: Integers) -> Integers:
     """Return the running totals of `sizes` along its first axis, from zero."""
     offsets = np.zeros((len(sizes) + 1, *sizes.shape[1:]), np.int64)
     np.cumsum(sizes, axis=0, out=offsets[1:])
     return offsets
+
+
+def gather_pools(pools: DonorPools, chosen: Integers) -> tuple[DonorPools, Integers]:
+    """Copy just the pools that are `chosen`, and return them with the choices renumbered."""
+    used, renumbered = np.unique(chosen, return_inverse=True)
+    sizes = pools.offsets[used + 1] - pools.offsets[used]
+    offsets = offsets_of(sizes)
+    shifts = np.repeat(pools.offsets[used] - offsets[:-1], sizes)
+    return DonorPools(offsets, pools.donors[np.arange(offsets[-1]) + shifts]), renumbered
+
+
+def pool_of_each(pools: DonorPools) -> Integers:
+    """Return the pool of each entry of `pools.donors`."""
+    return np.repeat(np.arange(pools.offsets.size - 1), np.diff(pools.offsets))
+
+
+def pools_of(donors: Indices, pool_numbers: Integers, n_pools: int) -> DonorPools:
+    """Group donors by their pool numbers."""
+    order = np.lexsort((donors, pool_numbers))
+    return DonorPools(offsets_of(np.bincount(pool_numbers, minlength=n_pools)), donors[order])
 
 
 def join_trees(parts: Sequence[tuple[Trees, DonorPools]]) -> tuple[Trees, DonorPools]:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Hashes, Indices, Integers
+from treeimpute_core.trees.donors import count_below
 from treeimpute_core.trees.jit import kernel, routine
-from treeimpute_core.trees.layout import DonorPools, offsets_of
+from treeimpute_core.trees.layout import DonorPools, gather_pools, pool_of_each
 from treeimpute_core.trees.streams import scramble, uniform_of
 
 # Among many columns no order shortens the search, so a larger pool is sampled.
@@ -39,15 +40,6 @@ def _distance(space: Space, donor: Any, recipient: Floats) -> float:
 
 
 @routine
-def _first_at_least(ascending: Floats, x: float) -> int:
-    low, high = 0, ascending.size
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ascending[middle] < x else (low, middle)
-    return low
-
-
-@routine
 def _nearest(
     space: Space, donors: Indices, along: Floats, recipient: Floats, weights: Floats, key: Any
 ) -> Any:
@@ -56,7 +48,7 @@ def _nearest(
     if space.exact:
         x, unit = recipient[space.columns[0]], space.units[space.columns[0]]
     sampled = x != x and donors.size > MAX_CANDIDATES
-    middle = _first_at_least(along, x) if x == x else 0
+    middle = count_below(along, x) if x == x else 0
     best, least, tied_weight = donors[0], np.inf, 0.0
     for direction in (1, -1):
         at = middle if direction > 0 else middle - 1
@@ -104,14 +96,10 @@ def nearest_in_pools(
     """Return each recipient's nearest donor in its `chosen` pool. Its key breaks ties."""
     along = np.empty(0)
     if space.exact:
-        used, chosen = np.unique(chosen, return_inverse=True)
-        sizes = pools.offsets[used + 1] - pools.offsets[used]
-        offsets = offsets_of(sizes)
-        shifts = np.repeat(pools.offsets[used] - offsets[:-1], sizes)
-        donors = pools.donors[np.arange(offsets[-1]) + shifts]
-        along = space.rows[space.donor_rows[donors], space.columns[0]]
-        order = np.lexsort([along, np.repeat(used, sizes)])
-        pools, along = DonorPools(offsets, donors[order]), along[order]
+        pools, chosen = gather_pools(pools, chosen)
+        along = space.rows[space.donor_rows[pools.donors], space.columns[0]]
+        order = np.lexsort([along, pool_of_each(pools)])
+        pools, along = DonorPools(pools.offsets, pools.donors[order]), along[order]
     out = np.empty(chosen.size, np.int64)
     _search(space, pools, along, chosen, recipients, weights, keys, out)
     return out

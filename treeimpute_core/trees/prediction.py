@@ -4,10 +4,10 @@ import numpy as np
 
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices
 from treeimpute_core.trees.binning import Mapper
-from treeimpute_core.trees.grower import Target
 from treeimpute_core.trees.jit import kernel
 from treeimpute_core.trees.layout import LEAVES, DonorPools, LeafValues, Trees
 from treeimpute_core.trees.routing import BLOCK, Walk, descend, new_walk
+from treeimpute_core.trees.target import Target
 
 _ROWS_A_JOB = 4096
 

@@ -18,6 +18,7 @@ from treeimpute_core.trees.layout import (
     NO_SURROGATE,
     RARE_LEVELS,
     SPLITS,
+    PoolShares,
     Trees,
 )
 from treeimpute_core.trees.streams import scramble, uniform_of
@@ -40,7 +41,9 @@ class Walk(NamedTuple):
 
 def new_walk(trees: Trees, n_rows: int) -> Walk:
     """Room for a block of rows to reach every leaf of a tree; little of it is ever touched."""
-    size = min(n_rows, BLOCK) * int(np.diff(trees.starts[:, LEAVES]).max()) + 1
+    size = (
+        min(n_rows, BLOCK) * int((trees.starts[1:, LEAVES] - trees.starts[:-1, LEAVES]).max()) + 1
+    )
     return Walk(*np.empty((2, size), VISIT))
 
 
@@ -48,7 +51,7 @@ def new_walk(trees: Trees, n_rows: int) -> Walk:
 def _common_sides(split: Any, x: Any) -> tuple[Any, Any]:
     """Say, without a branch, whether the threshold or the masks send `x` left, and right."""
     # Adding 2**52 puts a whole number in the low bits; a conversion would need a guarding branch.
-    level = np.float64(x + (2.0**52 + GAP_CODES)).view(np.int64) - _BITS_OF_2_TO_52
+    level: Any = np.float64(x + (2.0**52 + GAP_CODES)).view(np.int64) - _BITS_OF_2_TO_52
     code = min(max(level, GAP_CODES), MASKED_CODES)
     bits = np.float64(x).view(np.int64)
     gap_mask = (_INFINITY_BITS - (bits & _MAGNITUDE_BITS)) >> 63
@@ -138,10 +141,37 @@ def descend(trees: Trees, tree: int, values: Floats, rows: Indices, walk: Walk, 
 
 
 @kernel
-def draw_leaves(
+def _reach(trees: Trees, values: Floats, rows: Indices, walk: Walk, out: Records) -> int:
+    """Return the number of visits to leaves, which `out` holds only if it is large enough."""
+    n_visits = 0
+    for tree in range(len(trees.starts) - 1):
+        for start in range(0, rows.size, BLOCK):
+            n = min(BLOCK, rows.size - start)
+            for i in range(n):
+                walk.current[i]["position"] = start + i
+            for visit in walk.arrived[: descend(trees, tree, values, rows, walk, n)]:
+                if n_visits < out.size:
+                    leaf = trees.starts[tree, LEAVES] + ~visit["node"]
+                    _note(out[n_visits], visit["position"], leaf, visit["share"])
+                n_visits += 1
+    return n_visits
+
+
+def reach_leaves(trees: Trees, values: Floats, rows: Indices) -> PoolShares:
+    """Return all the leaves that each row reaches. A row's shares add up to 1."""
+    n_trees, walk = len(trees.starts) - 1, new_walk(trees, rows.size)
+    visits = np.empty(2 * n_trees * rows.size, VISIT)
+    while (n_visits := _reach(trees, values, rows, walk, visits)) > visits.size:
+        visits = np.empty(n_visits, VISIT)
+    order = np.argsort(visits["position"][:n_visits], kind="stable")
+    positions, leaves = (visits[field][order].astype(np.int64) for field in ("position", "node"))
+    return PoolShares(positions, leaves, visits["share"][order] / n_trees)
+
+
+@kernel
+def _draw_leaves(
     trees: Trees, values: Floats, rows: Indices, keys: Hashes, leaves: Integers
 ) -> None:
-    """Overwrite `leaves` with one leaf a row: in a random tree, by a random side if undecided."""
     for i in range(rows.size):
         key = keys[i]
         tree = int(uniform_of(key) * (len(trees.starts) - 1))
@@ -151,3 +181,10 @@ def draw_leaves(
             left = uniform_of(key) < left_share(splits, rare_levels, node, values[rows[i]])
             node = splits[node]["left"] if left else splits[node]["right"]
         leaves[i] = trees.starts[tree, LEAVES] + ~node
+
+
+def draw_leaves(trees: Trees, values: Floats, rows: Indices, keys: Hashes) -> Integers:
+    """Return one leaf a row: in a random tree, and by a random side where it is undecided."""
+    leaves = np.empty(rows.size, np.int64)
+    _draw_leaves(trees, values, rows, keys, leaves)
+    return leaves

@@ -2,23 +2,32 @@
 
 The gain is the fall in the weighted sum of squares, added over the slots. With a slot for each
 class, that is the fall in Gini impurity. Each search reads bins `first` to `n_bins` of a
-histogram and, if the gain is positive, overwrites their `goes_left`.
+histogram and, if the gain is positive, overwrites `goes_left`. Earlier bins stay undecided.
 """
 
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treeimpute_core.trees.arrays import Floats, Integers
-from treeimpute_core.trees.histogram import COUNT, SUMS, WEIGHT, Histogram
+from treeimpute_core.trees.histogram import (
+    COUNT,
+    SUMS,
+    UNDECIDED,
+    WEIGHT,
+    Histogram,
+    count_gap_bins,
+)
 from treeimpute_core.trees.jit import routine
-from treeimpute_core.trees.layout import GAP_CODES
 
 # The rows of Histogram.sums.
-NODE, LEFT, AXIS = range(3)
+NODE, LEFT, FREE, AXIS = range(4)
 
 # A later candidate must win by more than rounding, so that ties go to the first.
 TIE_MARGIN = 1 + 1e-10
+# For single trees. With more levels than this, the 2^levels subsets would take too long.
+ALL_SUBSETS_UP_TO = 11
 
 
 @routine
@@ -133,8 +142,7 @@ def best_split(
     centre(histogram, first, n_bins, n_slots)
     n_free = 0
     if not categorical:
-        while first + n_free < n_bins - 1 and histogram.codes[first + n_free] < GAP_CODES:
-            n_free += 1
+        n_free = min(count_gap_bins(histogram, n_bins), n_bins - 1) - first
     elif n_slots > 1 and n_bins - first <= all_subsets_up_to:
         n_free = n_bins - first - 1
     order = histogram.order[first + n_free : n_bins]
@@ -144,17 +152,20 @@ def best_split(
         _score_levels(histogram, first, n_bins, n_slots)
         _sort_by_key(order, histogram.keys)
 
-    left = histogram.sums[LEFT]
+    left, free = histogram.sums[LEFT], histogram.sums[FREE]
     best_gain, best_subset, best_length = 0.0, 0, 0
-    for subset in range(1 << n_free):
+    for step in range(1 << n_free):
+        # In Gray code order, each subset differs from the last by one bin.
+        subset, moved = step ^ step >> 1, np.int64(trailing_zeros(step | 1 << n_free))
+        sign = 2.0 * (subset >> moved & 1) - 1.0
         for column in range(SUMS + n_slots):
-            total = 0.0
-            for i in range(n_free):
-                total += (subset >> i & 1) * histogram.totals[first + i, column]
-            left[column] = total
+            total = free[column] + sign * histogram.totals[first + moved, column] if step else 0.0
+            left[column] = free[column] = total
         gain, length = _best_prefix(histogram, order, n_slots, min_leaf)
         if gain > best_gain * TIE_MARGIN:
             best_gain, best_subset, best_length = gain, subset, length
+    for b in range(first):
+        histogram.goes_left[b] = UNDECIDED
     for i in range(n_free):
         histogram.goes_left[first + i] = best_subset >> i & 1
     for i in range(order.size):

@@ -9,13 +9,13 @@ from pydantic import Field, PositiveFloat
 from treeimpute_core.plugin_api import (
     Arrays,
     ColumnModel,
-    ColumnNames,
     Context,
     Donors,
     Fill,
     Floats,
     InputError,
     Matrix,
+    Names,
     Offer,
     Problem,
     Recipients,
@@ -42,8 +42,9 @@ class HotDeck(Fill):
     name = "hot-deck"
     needs = frozenset({Offer.DONOR_POOLS})
     draws = True
+    donates = True
 
-    nearest_by: ColumnNames = Field((), description="Time or place columns; else all predictors.")
+    nearest_by: Names = Field((), description="Time or place columns; else all predictors.")
     units: dict[str, PositiveFloat] = Field(
         {}, description="For a column, the difference that counts as 1; else its spread."
     )
@@ -66,6 +67,19 @@ class HotDeck(Fill):
         others = [column for column in named if column != problem.variable.position]
         compared = np.array(others, np.int64) if others else problem.variable.predictors
         return {"donor_rows": problem.rows, "compared": compared}
+
+    def notes(self, recipients: Recipients, state: Arrays) -> list[str]:
+        notes = []
+        for name in self.nearest_by:
+            column = recipients.matrix.names.index(name)
+            if name == recipients.variable.name or not state["units"][column]:
+                continue
+            theirs = state["rows"][state["donor_rows"], column]
+            own = recipients.matrix.values[recipients.rows, column]
+            outside = (own < np.fmin.reduce(theirs)) | (own > np.fmax.reduce(theirs))
+            if n_outside := int(outside.sum()):
+                notes.append(f"{n_outside:,} recipients lie outside the donors' range of {name!r}")
+        return notes
 
     def check(self, variable: Variable, state: Arrays) -> None:
         rows, units, donor_rows, compared = (

@@ -22,6 +22,7 @@ class RandomDraw(Fill):
     name = "random-draw"
     needs = frozenset({Offer.DONOR_POOLS})
     draws = True
+    donates = True
 
     def choose(self, recipients: Recipients, model: ColumnModel, state: Arrays) -> Donors:
         pools, chosen = model.donor_pools(), model.draw_pools(recipients)

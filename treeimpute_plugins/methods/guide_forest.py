@@ -19,9 +19,12 @@ from treeimpute_core.plugin_api import (
     bin_predictors,
     grow_forest,
     hookimpl,
+    predict_out_of_bag,
 )
 
 _DEFAULT = ForestShape()
+# A draw asks one tree, so more of them would add time but no accuracy.
+_TREES_TO_DRAW_FROM = 16
 
 
 class GuideForest(TreeMethod):
@@ -30,7 +33,9 @@ class GuideForest(TreeMethod):
     name = "guide-forest"
     offers = frozenset(Offer)
 
-    trees: int = Field(_DEFAULT.n_trees, ge=1, le=10_000, description="Trees a column.")
+    trees: int | None = Field(
+        None, ge=1, le=10_000, description="Default: 50, or 16 for a fill that draws from leaves."
+    )
     min_leaf: int = Field(_DEFAULT.min_leaf, ge=1, le=10**9, description="Fewest rows in a leaf.")
     predictor_share: float = Field(
         _DEFAULT.predictor_share, gt=0, le=1, description="Share of predictors tested at a node."
@@ -45,13 +50,22 @@ class GuideForest(TreeMethod):
 
     def fit(self, problem: Problem, prepared: Binned, context: Context) -> TreeModel:
         variable = problem.variable
+        n_trees = _DEFAULT.n_trees if Offer.PREDICTIONS in problem.needs else _TREES_TO_DRAW_FROM
         shape = ForestShape(
-            self.trees, self.min_leaf, self.predictor_share, self.row_share, self.max_rows
+            self.trees or n_trees,
+            self.min_leaf,
+            self.predictor_share,
+            self.row_share,
+            self.max_rows,
         )
         forest = grow_forest(
             prepared, problem.target, variable.predictors, shape, context.random(), context.map
         )
-        return TreeModel(variable, *forest)
+        model = TreeModel(variable, *forest)
+        if Offer.OUT_OF_BAG in problem.needs:
+            values = problem.matrix.values
+            model.out_of_bag = predict_out_of_bag(*forest, problem.target, values, context.map)
+        return model
 
 
 @hookimpl

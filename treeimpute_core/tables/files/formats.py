@@ -131,7 +131,9 @@ def _read_binary(path: Path, name: str) -> pa.Table:
         table.validate(full=True)
     except MemoryError:
         raise InputError("the file is damaged, or too large for the memory") from None
-    except (pa.ArrowException, OSError, UnicodeError):
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):  # a fault of the disk, which a retry may not meet
+            raise
         raise InputError(f"the file is damaged, or is not a {name} file") from None
     return table
 

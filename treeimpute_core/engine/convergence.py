@@ -1,0 +1,143 @@
+"""Measuring each sweep, and deciding whether to make another."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from treeimpute_core.engine.context import Context
+from treeimpute_core.engine.contracts import ColumnModel, Offer, Problem, Recipients
+from treeimpute_core.engine.iteration import Criterion, IterativeMethod
+from treeimpute_core.trace import Step, Trace
+from treeimpute_core.trees.arrays import Floats, Indices, Integers
+from treeimpute_core.trees.layout import pool_of_each
+from treeimpute_core.trees.target import centre_and_exponent, scaled
+
+_ERROR_ROWS = 5000
+_CELLS_A_BATCH = 4_000_000
+
+
+class _Reading(NamedTuple):
+    """One column after one sweep."""
+
+    means: Floats  # of the gaps; the likeliest level for a categorical column
+    error: float
+    leaves: Integers | None  # per donor
+
+
+def _pairs_together(labels: Integers) -> int:
+    sizes = np.unique(labels, return_counts=True)[1]
+    return int((sizes * (sizes - 1)).sum())
+
+
+def _structure_change(before: Integers, after: Integers) -> float:
+    both = _pairs_together(before * (after.max() + 1) + after)
+    either = _pairs_together(before) + _pairs_together(after) - both
+    return 1 - both / either if either else 0.0
+
+
+def _value_change(problem: Problem, before: Floats, after: Floats) -> float:
+    if problem.variable.n_classes:
+        return float(np.mean(before != after))
+    scale = centre_and_exponent(problem.variable.y)
+    moved = scaled(after, *scale) - scaled(before, *scale)
+    return float(np.sqrt(np.mean(moved**2)) / (scaled(problem.variable.y, *scale).std() or 1.0))
+
+
+def _error(problem: Problem, model: ColumnModel, context: Context) -> float:
+    variable = problem.variable
+    most = min(_ERROR_ROWS, _CELLS_A_BATCH // max(variable.n_classes, 1))
+    donors = np.arange(0, variable.y.size, -(-variable.y.size // most))
+    y, weights = variable.y[donors], variable.weights[donors]
+    predicted = model.predict(problem.as_recipients(problem.rows[donors], context))
+    if variable.n_classes:
+        classes = y.astype(np.int64)
+        loss = 1 - 2 * predicted[np.arange(y.size), classes] + (predicted**2).sum(axis=1)
+        spread = 1 - ((np.bincount(classes, weights) / weights.sum()) ** 2).sum()
+    else:
+        y, predicted = (scaled(x, *centre_and_exponent(variable.y)) for x in (y, predicted))
+        loss = (y - predicted) ** 2
+        spread = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    return float(np.average(loss, weights=weights) / spread) if spread > 1e-15 else 0.0
+
+
+def _likeliest(model: ColumnModel, recipients: Recipients) -> Floats:
+    if not recipients.variable.n_classes:
+        return model.predict(recipients)
+    levels = [model.predict(batch).argmax(axis=1) for batch in recipients.batches()]
+    return np.concatenate(levels).astype(np.float64)
+
+
+class Monitor:
+    """Follows the conditional means of the gaps, because draws never settle.
+
+    The means of a sweep are predicted from the means of the sweep before, whatever the fill.
+    """
+
+    def __init__(
+        self, method: IterativeMethod, criteria: Sequence[Criterion], values: Floats
+    ) -> None:
+        self.trace = Trace(sweeps=0)
+        self._method, self._criteria, self._values = method, criteria, values
+        self._means = values
+        self._readings: dict[str, _Reading] = {}
+        self._sweep_of_digest: dict[bytes, int] = {}
+
+    def observe(
+        self,
+        fits: Mapping[str, tuple[Problem, ColumnModel]],
+        gaps: Mapping[str, Indices],
+        filled_predictors: bool,
+        context: Context,
+    ) -> None:
+        """Add a sweep to the trace."""
+        self.trace.sweeps += 1
+        seen = self._means if filled_predictors else self._values
+
+        def read(name: str) -> tuple[_Reading, Step]:
+            (problem, model), before, leaves = fits[name], self._readings.get(name), None
+            if Offer.DONOR_POOLS in self._method.offers:
+                pools, leaves = model.donor_pools(), np.zeros(problem.rows.size, np.int64)
+                leaves[pools.donors] = pool_of_each(pools)
+            means = _likeliest(model, problem.as_recipients(gaps[name], context, seen))
+            now = _Reading(means, _error(problem, model, context), leaves)
+            step = Step(
+                sweep=self.trace.sweeps,
+                column=name,
+                value_change=None
+                if before is None
+                else _value_change(problem, before.means, means),
+                error=now.error,
+                structure_change=None
+                if before is None or before.leaves is None or leaves is None
+                else _structure_change(before.leaves, leaves),
+            )
+            return now, step
+
+        results, self._means = context.map(read, gaps), self._values.copy()
+        for name, (reading, step) in zip(gaps, results, strict=True):
+            self._means[gaps[name], fits[name][0].variable.position] = reading.means
+            self._readings[name] = reading
+            self.trace.steps.append(step)
+
+    def _reason_to_stop(self) -> str | None:
+        sweep = self.trace.sweeps
+        if not self._readings:
+            return "the training table has no gaps to fill"
+        digest = hashlib.blake2b(b"".join(r.means.tobytes() for r in self._readings.values()))
+        repeated = self._sweep_of_digest.get(digest.digest())
+        self._sweep_of_digest[digest.digest()] = sweep
+        if sweep > 1 and self._criteria:
+            verdicts = [criterion.holds(self.trace) for criterion in self._criteria]
+            if all(verdicts) or (any(verdicts) and self._method.stop_when == "any"):
+                return "; ".join(filter(None, verdicts))
+        if repeated is not None and repeated < sweep - 1:
+            return f"a cycle: sweep {sweep} repeated sweep {repeated}"
+        return "max_sweeps was reached" if sweep >= self._method.max_sweeps else None
+
+    def should_stop(self) -> bool:
+        """Call once after each sweep. If true, the trace says why."""
+        reason = self._reason_to_stop()
+        self.trace.stopped = reason or ""
+        return reason is not None

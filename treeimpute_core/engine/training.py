@@ -1,0 +1,87 @@
+"""From a table to what its columns are fitted on: the matrix, each column's donors and scope."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treeimpute_core.engine.context import Context
+from treeimpute_core.engine.contracts import Fill
+from treeimpute_core.engine.donorless import DonorlessSearch
+from treeimpute_core.engine.fitted import Observed, variable_of
+from treeimpute_core.engine.scope import Scope, fill_order
+from treeimpute_core.errors import InputError, unknown_name
+from treeimpute_core.settings import EVERY_COLUMN, Settings
+from treeimpute_core.tables.cells import plain
+from treeimpute_core.tables.condition_parser import names_in, parse_condition
+from treeimpute_core.tables.containers import Container
+from treeimpute_core.tables.inference import infer_schema
+from treeimpute_core.tables.schema import Schema
+from treeimpute_core.tables.weights import row_weights, with_priors
+from treeimpute_core.trees.arrays import Booleans, Floats, Indices
+from treeimpute_core.trees.target import sorted_target
+
+
+class Training(NamedTuple):
+    schema: Schema
+    values: Floats
+    weights: Floats
+    observed: dict[str, Observed]  # in the order in which columns are filled
+    donor_rows: dict[str, Indices]
+
+
+def _schema(table: Container, settings: Settings, fill: Fill) -> Schema:
+    if not table.n_rows or not table.names:
+        raise InputError(f"the table has no {'rows' if table.names else 'columns'} to learn from")
+    filters = {name for text in settings.applies.values() for name in names_in(text)}
+    for name in sorted(filters - table.positions.keys()):
+        raise InputError(f"{unknown_name('column', name, table.names)} (in applies, quote a level)")
+    return infer_schema(table, settings, {*fill.columns_read(), *filters})
+
+
+def prepare_training(
+    table: Container, settings: Settings, fill: Fill, context: Context, *, only_gaps: bool
+) -> Training:
+    """Cover every fillable column or, with `only_gaps`, just those that this table needs."""
+    schema = _schema(table, settings, fill)
+    values = schema.encode(table, for_fitting=True)
+    weights = row_weights(table, settings.weight)
+    conditions = {name: parse_condition(text, schema) for name, text in settings.applies.items()}
+    scopes = {c.name: Scope(conditions.get(c.name)) for c in schema.columns if c.fillable}
+    applies: dict[str, Booleans] = {
+        name: scope.may_apply(values, schema.positions[name]) for name, scope in scopes.items()
+    }
+    gaps = np.isnan(values)
+    n_gaps = {n: int((gaps[:, schema.positions[n]] & rows).sum()) for n, rows in applies.items()}
+
+    anyway = scopes if EVERY_COLUMN in settings.fill_anyway else settings.fill_anyway
+    if searched := [name for name in scopes if n_gaps[name] and name not in anyway]:
+        search = DonorlessSearch(schema, values, context.for_step("groups"))
+
+        def narrow_scope(name: str) -> None:
+            position, step = schema.positions[name], context.for_step("groups", name)
+            groups = search.groups(position, schema.predictors_of(position), applies[name], step)
+            scopes[name] = scopes[name]._replace(without_donors=groups)
+
+        context.map(narrow_scope, searched)
+
+    def find_donors(name: str) -> tuple[Observed, Indices]:
+        column = schema.columns[position := schema.positions[name]]
+        target = sorted_target(values[:, position], len(column.levels), weights * applies[name])
+        if not target.rows.size:
+            raise InputError(
+                f"column {name!r} is never observed in a row where it applies and has weight"
+            )
+        if name in settings.priors:
+            target = with_priors(target, column, settings.priors[name])
+        variable = variable_of(schema, name, target.y, target.weights)
+        cells = plain(table.cells(name)).take(target.rows)
+        keys = (
+            plain(table.cells(str(settings.key))).take(target.rows) if settings.donor_keys else None
+        )
+        return Observed(variable, cells, scopes[name], keys), target.rows
+
+    every_column = settings.donor_keys or not only_gaps  # each gets a column of donor keys
+    names = [name for name in fill_order(n_gaps, scopes) if n_gaps[name] or every_column]
+    found = dict(zip(names, context.map(find_donors, names), strict=True))
+    observed = {name: column for name, (column, _) in found.items()}
+    return Training(schema, values, weights, observed, {n: rows for n, (_, rows) in found.items()})

@@ -1,0 +1,42 @@
+"""Survey weights and class priors."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from treeimpute_core.errors import InputError, unknown_name
+from treeimpute_core.settings import label_of
+from treeimpute_core.tables.cells import family_of, plain, to_numbers
+from treeimpute_core.tables.containers import Container
+from treeimpute_core.tables.schema import Column
+from treeimpute_core.trees.arrays import Floats
+from treeimpute_core.trees.target import Target
+
+
+def row_weights(table: Container, name: str | None) -> Floats:
+    """Return the weight column scaled to a largest value of 1, or ones if there is none."""
+    if name is None or not table.n_rows:
+        return np.ones(table.n_rows)
+    cells = table.cells(name)
+    if cells is None or family_of(cells.type) != "numbers":
+        raise InputError(f"the weight column {name!r} must hold numbers")
+    weights = to_numbers(plain(cells))
+    if n_wrong := int((~np.isfinite(weights) | (weights < 0)).sum()):
+        raise InputError(f"the weight column {name!r} is missing or negative in {n_wrong:,} rows")
+    return np.asarray(weights / (weights.max() or 1.0))
+
+
+def with_priors(target: Target, column: Column, priors: Mapping[str, float] | str) -> Target:
+    """Reweight a categorical target so that its levels have these shares, or equal ones."""
+    if not column.categorical:
+        raise InputError(f"priors need a categorical column, and {column.name!r} is numeric")
+    labels = [label_of(level) for level in column.levels.to_pylist()]
+    shares = dict.fromkeys(labels, 1.0) if isinstance(priors, str) else priors
+    for label in shares.keys() - labels:
+        raise unknown_name(f"level of {column.name!r}:", label, labels)
+    for label in labels - shares.keys():
+        raise InputError(f"the priors of {column.name!r} lack the level {label!r}")
+    classes = target.y.astype(np.int64)
+    wanted = np.array([shares[label] for label in labels])[classes]
+    weights = target.weights * wanted / np.bincount(classes, target.weights)[classes]
+    return target._replace(weights=weights / weights.max())

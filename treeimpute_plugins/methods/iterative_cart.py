@@ -1,0 +1,80 @@
+"""Iterative CART imputation (Steinberg, Carson and Breiman).
+
+The first sweep fits a tree to each column's observed rows, with surrogates for the predictors'
+gaps. Later sweeps refit with the fills, along one of three paths:
+
+- `paper`: even sweeps add the filled responses to the sweep before; odd ones go back to the
+  observed responses, with filled predictors;
+- `observed`: every sweep fits the observed responses on filled predictors;
+- `sequential`: likewise, but each column is fitted on the new fills of those before it.
+
+A filled response can shape a tree but is never a donor. A single tree is a noisy predictor, so
+for the least error prefer a forest.
+"""
+
+from typing import Literal
+
+from pydantic import Field
+
+from treeimpute_core.plugin_api import (
+    Binned,
+    CartShape,
+    ColumnModel,
+    Context,
+    IterativeMethod,
+    Matrix,
+    Problem,
+    PrunedTreeMethod,
+    SweepPlan,
+    bin_predictors,
+    cart_grower,
+    constant_losses,
+    hookimpl,
+)
+
+_DEFAULT = CartShape()
+
+
+class IterativeCart(PrunedTreeMethod, IterativeMethod):
+    """CART with surrogate splits, refitted until a convergence criterion holds."""
+
+    name = "iterative-cart"
+
+    path: Literal["paper", "observed", "sequential"] = Field(
+        "observed", description="What later sweeps are fitted on."
+    )
+    min_leaf: int = Field(_DEFAULT.min_leaf, ge=1, le=10**9, description="Fewest rows in a leaf.")
+    max_depth: int = Field(_DEFAULT.max_depth, ge=1, le=100, description="Most levels of splits.")
+    surrogates: int = Field(_DEFAULT.max_surrogates, ge=0, le=50, description="Most a split.")
+    folds: int | None = Field(
+        None, ge=0, le=100, description="Of cross-validation. Default: 5, or 0 to draw from leaves."
+    )
+    prune_by: Literal["shares", "errors"] = Field(
+        "shares", description="For levels: squared error of their shares, or misclassification."
+    )
+
+    def plan(self, sweep: int) -> SweepPlan:
+        if self.path == "paper":
+            return SweepPlan(filled_predictors=sweep > 2, filled_responses=sweep % 2 == 0)
+        return SweepPlan(filled_predictors=True, at_once=self.path == "sequential")
+
+    def prepare(self, matrix: Matrix, context: Context) -> Binned:
+        return bin_predictors(matrix.values, matrix.n_levels, exact=True, mapper=context.map)
+
+    def fit(self, problem: Problem, prepared: Binned, context: Context) -> ColumnModel:
+        shape = CartShape(
+            min_leaf=self.min_leaf,
+            min_split=3 * self.min_leaf,
+            max_depth=self.max_depth,
+            max_surrogates=self.surrogates,
+            # New rows may have gaps anywhere, but only until the first sweep has filled them.
+            always_surrogates=problem.sweep == 1 or not self.plan(problem.sweep).filled_predictors,
+        )
+        grow = cart_grower(prepared, problem.target, problem.variable.predictors, shape)
+        losses = constant_losses(problem.variable.n_classes, self.prune_by == "errors")
+        return self.grow_and_prune(problem, grow, losses, context)
+
+
+@hookimpl
+def treeimpute_methods() -> list[type[IterativeCart]]:
+    return [IterativeCart]
