@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from treeimpute_core.engine.context import Control
     from treeimpute_core.engine.results import Result
     from treeimpute_core.imputer import Imputer, impute
+    from treeimpute_core.predictor import Predictor
     from treeimpute_core.settings import Settings
     from treeimpute_core.summary import Summary
 
@@ -17,6 +18,7 @@ __all__ = [
     "GapsLeftWarning",
     "Imputer",
     "InputError",
+    "Predictor",
     "Result",
     "Settings",
     "Summary",
@@ -27,6 +29,7 @@ __all__ = [
 _HOMES = {
     "Control": "engine.context",
     "Imputer": "imputer",
+    "Predictor": "predictor",
     "Result": "engine.results",
     "Settings": "settings",
     "Summary": "summary",
