@@ -38,6 +38,10 @@ class ColumnSummary(BaseModel):
     filled_share: float = 0.0  # of all rows, by weight if there is a weight column
     notes: list[str] = []
     missing_codes: list[str] = []  # values that were declared to be gaps
+    flag: str | None = None  # the column that explains its gaps
+    applies: str | None = None
+    priors: dict[str, float] | Literal["equal"] | None = None
+    suggested_applies: str | None = None  # leaves out the groups without comparable donors
 
 
 class Summary(BaseModel):
@@ -47,6 +51,7 @@ class Summary(BaseModel):
     seed: int
     rows: int
     weight: str | None = None
+    not_applicable: list[str] = []  # the flag codes
     trace: Trace = Trace()
     columns: list[ColumnSummary]
 

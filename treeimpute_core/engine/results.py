@@ -15,11 +15,13 @@ from treeimpute_core.errors import InputError
 from treeimpute_core.settings import Settings
 from treeimpute_core.summary import ColumnSummary, Reason, Summary
 from treeimpute_core.tables.cells import from_numbers
+from treeimpute_core.tables.conditions import joined, negation
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container, Patch
+from treeimpute_core.tables.inference import DONOR_SUFFIX
 from treeimpute_core.tables.weights import row_weights
 from treeimpute_core.trace import Trace
 
-DONOR_SUFFIX = "_donor"
+_MAX_REPEATED = 100
 
 
 @dataclass(frozen=True)
@@ -82,45 +84,64 @@ def _donor_keys(table: Container, keys: pa.Array, name: str, fills: ColumnFills 
     return keys.take(pa.array(donors, mask=donors < 0))
 
 
-def _explain_gaps(
-    fitted: Fitted, name: str, fills: ColumnFills | None, left: int
-) -> tuple[Reason | None, list[str]]:
+def _explain_gaps(column: ColumnSummary, fitted: Fitted, fills: ColumnFills | None) -> None:
     """Say why a column's gaps were left."""
-    if name in fitted.schema.unfilled or name not in fitted.schema.positions:
-        return fitted.schema.unfilled.get(name, Reason.NOT_IN_MODEL), []
-    if not (fills and fills.n_without_donors):
-        return Reason.NOT_APPLICABLE if left else None, []
-    groups = " or ".join(map(str, fitted.observed[name].scope.without_donors))
-    notes = [f"practically never observed where {groups}"]
-    if not_applicable := left - fills.n_without_donors:
-        notes.append(f"{not_applicable:,} of those left are not applicable")
-    return Reason.NO_COMPARABLE_DONORS, notes
+    if column.name in fitted.schema.unfilled or column.kind is None:
+        column.reason = fitted.schema.unfilled.get(column.name, Reason.NOT_IN_MODEL)
+        return
+    column.reason = Reason.NOT_APPLICABLE if column.left else None
+    if not fills or not (scope := fitted.observed[column.name].scope).without_donors:
+        return
+    groups = joined("or", scope.without_donors)
+    if scope.applies:
+        column.notes.append(f"filled although practically never observed where {groups}")
+    elif fills.n_without_donors:
+        column.reason, column.suggested_applies = Reason.NO_COMPARABLE_DONORS, str(negation(groups))
+        column.notes.append(f"practically never observed where {groups}")
+        if not_applicable := column.left - fills.n_without_donors:
+            column.notes.append(f"{not_applicable:,} of those left are not applicable")
+        if len(column.suggested_applies) <= _MAX_REPEATED:
+            column.notes.append(f"perhaps it applies only where {column.suggested_applies}")
+
+
+def _note_open_filters(columns: dict[str, ColumnSummary], fitted: Fitted) -> None:
+    """A condition that reads an unfilled gap leaves a gap that may well apply."""
+    for name, (_, _, scope, _) in fitted.observed.items():
+        if scope.applies and columns[name].left:
+            columns[name].notes += [
+                f"also left where its condition hangs on a gap in {other!r}"
+                for other in sorted(scope.columns())
+                if columns[other].left and columns[other].reason != Reason.NOT_APPLICABLE
+            ]
 
 
 def _summarise(
     table: Container, fitted: Fitted, all_fills: dict[str, ColumnFills], settings: Settings
 ) -> Summary:
-    # A batch to fill need not have the weight column.
-    weight = settings.weight if settings.weight in table.positions else None
-    weights, schema, columns = row_weights(table, weight), fitted.schema, []
+    # A batch to fill need not have weights.
+    weight = settings.weight
+    if weight is not None and (weight not in table.positions or table.gaps(weight).any()):
+        weight = None
+    weights, schema, columns = row_weights(table, weight), fitted.schema, {}
     total = weights.sum() or 1.0
     for name in table.names:
         fills, position = all_fills.get(name), schema.positions.get(name)
+        column = None if position is None else schema.columns[position]
         filled = fills.rows.size if fills else 0
-        left = int(table.gaps(name).sum()) - filled
-        reason, notes = _explain_gaps(fitted, name, fills, left)
-        columns.append(
-            ColumnSummary(
-                name=name,
-                kind=None if position is None else schema.columns[position].kind,
-                filled=filled,
-                left=left,
-                reason=reason,
-                filled_share=weights[fills.rows].sum() / total if fills else 0.0,
-                notes=[*notes, *(fills.notes if fills else ())],
-                missing_codes=list(settings.missing_codes.get(name, ())),
-            )
+        columns[name] = ColumnSummary(
+            name=name,
+            kind=column.kind if column and column.predicts else None,
+            filled=filled,
+            left=int(table.gaps(name).sum()) - filled,
+            filled_share=weights[fills.rows].sum() / total if fills else 0.0,
+            notes=list(fills.notes if fills else ()),
+            missing_codes=list(settings.missing_codes.get(name, ())),
+            flag=column.reasons.column if column and column.reasons else None,
+            applies=settings.applies.get(name),
+            priors=settings.priors.get(name),
         )
+        _explain_gaps(columns[name], fitted, fills)
+    _note_open_filters(columns, fitted)
     return Summary(
         method=fitted.recipe.method.name,
         fill=fitted.recipe.fill.name,
@@ -128,7 +149,8 @@ def _summarise(
         rows=table.n_rows,
         weight=weight,
         trace=fitted.trace,
-        columns=columns,
+        not_applicable=list(settings.not_applicable),
+        columns=list(columns.values()),
     )
 
 

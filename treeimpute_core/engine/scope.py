@@ -14,11 +14,13 @@ from treeimpute_core.trees.layout import NOT_APPLICABLE, reason_of
 
 
 class Scope(NamedTuple):
+    """Where the user has said that a column applies, groups are reported but filled."""
+
     applies: Condition | None = None  # the user's
     without_donors: tuple[Condition, ...] = ()  # groups in which the column is never observed
 
     def columns(self) -> set[str]:
-        conditions = [*filter(None, [self.applies]), *self.without_donors]
+        conditions = [self.applies] if self.applies else self.without_donors
         return set().union(*(condition.columns() for condition in conditions))
 
     def may_apply(self, values: Floats, position: int) -> Booleans:
@@ -29,11 +31,12 @@ class Scope(NamedTuple):
 
     def sort_gaps(self, values: Floats) -> tuple[Booleans, Booleans]:
         """Mark the rows that are known to apply, and those of them that lack comparable donors."""
-        applies = self.applies.truth(values) == TRUE if self.applies else np.ones(len(values), bool)
         stranded = np.zeros(len(values), bool)
+        if self.applies:
+            return self.applies.truth(values) == TRUE, stranded
         for group in self.without_donors:
             stranded |= group.truth(values) == TRUE
-        return applies, applies & stranded
+        return np.ones(len(values), bool), stranded
 
 
 def fill_order(n_gaps: Mapping[str, int], scopes: Mapping[str, Scope]) -> list[str]:

@@ -59,7 +59,7 @@ def prepare_training(
 
         def narrow_scope(name: str) -> None:
             position, step = schema.positions[name], context.for_step("groups", name)
-            groups = search.groups(position, schema.predictors_of(position), applies[name], step)
+            groups = search.groups(position, applies[name], step)
             scopes[name] = scopes[name]._replace(without_donors=groups)
 
         context.map(narrow_scope, searched)
@@ -81,7 +81,8 @@ def prepare_training(
         return Observed(variable, cells, scopes[name], keys), target.rows
 
     every_column = settings.donor_keys or not only_gaps  # each gets a column of donor keys
-    names = [name for name in fill_order(n_gaps, scopes) if n_gaps[name] or every_column]
+    # A column with a condition binds the fills of its filters, even if it has no gaps itself.
+    names = [n for n in fill_order(n_gaps, scopes) if n_gaps[n] or every_column or n in conditions]
     found = dict(zip(names, context.map(find_donors, names), strict=True))
     observed = {name: column for name, (column, _) in found.items()}
     return Training(schema, values, weights, observed, {n: rows for n, (_, rows) in found.items()})

@@ -9,7 +9,7 @@ import pandas as pd
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import label_of
 from treeimpute_core.tables.cells import family_of
-from treeimpute_core.tables.conditions import Combination, Comparison, Condition
+from treeimpute_core.tables.conditions import Combination, Comparison, Condition, as_stored, joined
 from treeimpute_core.tables.schema import Column, Schema
 
 MAX_LENGTH = 10_000
@@ -32,7 +32,8 @@ def _syntax(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"a condition may have at most {MAX_LENGTH:,} characters")
     try:
-        tree = ast.parse(_QUOTED.sub(stand_in, text).strip(), mode="eval").body
+        # In brackets, a condition may span lines.
+        tree = ast.parse(f"({_QUOTED.sub(stand_in, text)}\n)", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"cannot read the condition {text!r}; {_EXAMPLE}") from None
     for node in ast.walk(tree):
@@ -64,7 +65,7 @@ def _number(column: Column, value: Any) -> float:
             zone = getattr(column.levels.type, "tz", None)
             return float((moment if moment.tz else moment.tz_localize(zone)).timestamp())
         if not family.startswith("dates") and not isinstance(value, str):
-            return float(value)
+            return as_stored(column, float(value))
     except (ValueError, OverflowError):
         pass
     example = "a date such as '2024-12-31'" if family.startswith("dates") else "a number"
@@ -87,6 +88,8 @@ def _comparison(left: ast.expr, symbol: ast.cmpop, right: ast.expr, schema: Sche
         return Comparison(column, position, order, (_number(column, _constant(value)),))
     if isinstance(symbol, ast.Is | ast.IsNot):
         raise InputError("use == or != in place of is")
+    if mirrored and isinstance(symbol, ast.In | ast.NotIn):
+        raise InputError("write the column before in, and a list of values after it")
     listed = value.elts if isinstance(value, ast.Tuple | ast.List | ast.Set) else [value]
     equals = Comparison(
         column, position, "in", tuple(_number(column, _constant(v)) for v in listed)
@@ -106,12 +109,18 @@ def _condition(node: ast.expr, schema: Schema) -> Condition:
     parts = [
         _comparison(sides[i], symbol, sides[i + 1], schema) for i, symbol in enumerate(node.ops)
     ]
-    return parts[0] if len(parts) == 1 else Combination("and", tuple(parts))
+    return joined("and", parts)
 
 
 def names_in(text: str) -> set[str]:
     """Return the words of a condition that can only be column names."""
     return {node.id for node in ast.walk(_syntax(text)) if isinstance(node, ast.Name)}
+
+
+def texts_in(text: str) -> set[str]:
+    """Return the labels of a condition's constants: all that it could take for levels."""
+    constants = (n for n in ast.walk(_syntax(text)) if isinstance(n, ast.Constant))
+    return {sign + label_of(node.value) for node in constants for sign in ("", "-")}
 
 
 def parse_condition(text: str, schema: Schema) -> Condition:

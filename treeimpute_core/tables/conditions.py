@@ -3,11 +3,12 @@
 import datetime
 import keyword
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from treeimpute_core.settings import label_of
 from treeimpute_core.tables.cells import family_of, from_numbers
@@ -25,6 +26,13 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
     "in": np.isin,
 }
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "and": "or", "or": "and"}
+
+
+def as_stored(column: Column, number: float) -> float:
+    """Round a number as the column would: in 32 bits, 0.1 is not the 0.1 of 64."""
+    narrow = pa.types.is_float32(column.levels.type) and abs(number) < np.finfo(np.float32).max
+    return float(np.float32(number)) if narrow else float(number)
 
 
 def spell_name(name: str) -> str:
@@ -43,7 +51,8 @@ def spell_value(column: Column, number: float) -> str:
     if str(family_of(column.levels.type)).startswith("dates"):
         moment: datetime.date = from_numbers(np.array([number]), column.levels.type)[0].as_py()
         return repr(moment.isoformat())
-    return label_of(float(number))
+    short = float(str(np.float32(number))) if abs(number) < np.finfo(np.float32).max else number
+    return label_of(short if as_stored(column, short) == number else float(number))
 
 
 @dataclass(frozen=True)
@@ -63,14 +72,20 @@ class Comparison:
     def columns(self) -> set[str]:
         return {self.column.name}
 
-    def __str__(self) -> str:
-        name, values = (
-            spell_name(self.column.name),
-            [spell_value(self.column, x) for x in self.numbers],
-        )
+    def comparisons(self) -> list["Comparison"]:
+        return [self]
+
+    def spelled(self, equal: str, among: str) -> str:
+        name = spell_name(self.column.name)
+        values = [spell_value(self.column, x) for x in self.numbers]
         if self.symbol != "in":
             return f"{name} {self.symbol} {values[0]}"
-        return f"{name} == {values[0]}" if len(values) == 1 else f"{name} in ({', '.join(values)})"
+        if len(values) == 1:
+            return f"{name} {equal} {values[0]}"
+        return f"{name} {among} ({', '.join(values)})"
+
+    def __str__(self) -> str:
+        return self.spelled("==", "in")
 
 
 @dataclass(frozen=True)
@@ -87,12 +102,36 @@ class Combination:
     def columns(self) -> set[str]:
         return set().union(*(part.columns() for part in self.parts))
 
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for part in self.parts for comparison in part.comparisons()]
+
     def __str__(self) -> str:
-        parts = [f"({p})" if isinstance(p, Combination) else str(p) for p in self.parts]
-        return f"not {parts[0]}" if self.word == "not" else f" {self.word} ".join(parts)
+        first = self.parts[0]
+        if self.word == "not":
+            is_list = isinstance(first, Comparison) and first.symbol == "in"
+            return first.comparisons()[0].spelled("!=", "not in") if is_list else f"not ({first})"
+        return f" {self.word} ".join(
+            f"({p})" if isinstance(p, Combination) and p.word not in ("not", self.word) else str(p)
+            for p in self.parts
+        )
 
 
 Condition = Comparison | Combination
+
+
+def joined(word: str, parts: Sequence[Condition]) -> Condition:
+    return parts[0] if len(parts) == 1 else Combination(word, tuple(parts))
+
+
+def negation(condition: Condition) -> Condition:
+    """Return the opposite condition, with `not` only where no other symbol says it."""
+    if isinstance(condition, Comparison):
+        if condition.symbol == "in":
+            return Combination("not", (condition,))
+        return replace(condition, symbol=_OPPOSITES[condition.symbol])
+    if condition.word == "not":
+        return condition.parts[0]
+    return Combination(_OPPOSITES[condition.word], tuple(map(negation, condition.parts)))
 
 
 def to_json(condition: Condition) -> list[Any]:

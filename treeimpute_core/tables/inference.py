@@ -1,6 +1,6 @@
 """Deciding what each column of a training table is, and what it is for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,12 +17,20 @@ from treeimpute_core.tables.identifiers import MAX_LEVELS, is_identifier
 from treeimpute_core.tables.reasons import flag_columns, learn_reasons
 from treeimpute_core.tables.schema import Column, Schema
 
+DONOR_SUFFIX = "_donor"
+
 
 def _levels(cells: pa.Array) -> pa.Array:
     counts = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
     return counts.sort_by([("counts", "descending"), ("values", "ascending")])[
         "values"
     ].combine_chunks()
+
+
+def _is_categorical(stored: pa.DataType, kind: str | None) -> bool:
+    if kind == "categorical" or family_of(stored) in ("text", "booleans"):
+        return True
+    return kind != "numeric" and pa.types.is_dictionary(stored)
 
 
 def _infer_column(table: Container, name: str, settings: Settings) -> Column | Reason:
@@ -34,12 +42,9 @@ def _infer_column(table: Container, name: str, settings: Settings) -> Column | R
     cells = plain(stored)
     if (flags := table.earlier_flags(name)) is not None:
         cells = pc.if_else(pa.array(flags), None, cells)
-    only_levels = family in ("text", "booleans")
-    if kind == "numeric" and only_levels:
+    categorical = _is_categorical(stored.type, kind)
+    if kind == "numeric" and categorical:
         raise InputError(f"column {name!r} cannot be numeric: it holds {family}")
-    categorical = kind == "categorical" or (
-        kind is None and (only_levels or pa.types.is_dictionary(stored.type))
-    )
     if not (cells.null_count < len(cells) if categorical else np.isfinite(to_numbers(cells)).any()):
         return Reason.NOTHING_OBSERVED
     if kind == "identifier" or (not kind and is_identifier(name, cells, categorical=categorical)):
@@ -51,20 +56,31 @@ def _infer_column(table: Container, name: str, settings: Settings) -> Column | R
     return Column(name, categorical, levels, fillable, predicts=True)
 
 
-def _column_to_read(table: Container, name: str) -> Column:
+def column_to_read(table: Container, name: str, kind: str | None) -> Column:
+    """Describe a column that is neither filled nor a predictor, but that something reads."""
     stored = table.cells(name)
-    if stored is None or (family := family_of(stored.type)) is None:
+    if stored is None or family_of(stored.type) is None:
         raise InputError(f"column {name!r} holds no numbers, dates or levels")
-    categorical, cells = family in ("text", "booleans"), plain(stored)
+    cells = plain(stored)
+    categorical = _is_categorical(stored.type, kind) and cells.null_count < len(cells)
     levels = _levels(cells) if categorical else pa.array([], cells.type)
     return Column(name, categorical, levels, fillable=False, predicts=False)
 
 
+def _bookkeeping(table: Container) -> Iterator[str]:
+    """Name the columns that an earlier run added. A donor's key stands only beside a fill."""
+    for name in table.names:
+        if (filled := table.earlier_flags(name)) is not None:
+            yield name + FLAG_SUFFIX
+            donor = name + DONOR_SUFFIX
+            if donor in table.positions and (table.gaps(donor) | filled).all():
+                yield donor
+
+
 def _roles(table: Container, settings: Settings, flags: dict[str, str]) -> dict[str, Reason]:
     """Return the columns that are neither filled nor predictors, whatever they hold."""
-    flagged = [name for name in table.names if table.earlier_flags(name) is not None]
     named: dict[Reason, list[Any]] = {
-        Reason.EXCLUDED: [*settings.exclude, *(name + FLAG_SUFFIX for name in flagged)],
+        Reason.EXCLUDED: [*settings.exclude, *_bookkeeping(table)],
         Reason.FLAG: list(flags.values()),
         Reason.OUTCOME: list(settings.outcome),
         Reason.WEIGHT: [settings.weight],
@@ -73,15 +89,33 @@ def _roles(table: Container, settings: Settings, flags: dict[str, str]) -> dict[
     return {n: reason for reason, names in named.items() for n in names if isinstance(n, str)}
 
 
-def _check_predictors(schema: Schema, settings: Settings) -> None:
+def _check_outcome(settings: Settings, read: Collection[str], flags: dict[str, str]) -> None:
+    uses: dict[str, Collection[str | None]] = {
+        "in a condition or a distance": read,
+        "a flag column": flags.values(),
+        "the weight": [settings.weight],
+        "the key": [settings.key],
+    }
+    for use, names in uses.items():
+        for name in sorted(set(settings.outcome).intersection(names)):
+            raise InputError(f"the outcome {name!r} cannot be {use}: it would leak")
+
+
+def _check_options(schema: Schema, settings: Settings) -> None:
+    """Refuse an option that could have no effect. A column may be empty in just one table."""
+    idle = {n: why for n, why in schema.unfilled.items() if why != Reason.NOTHING_OBSERVED}
+    for option in ("columns", "applies", "priors", "predictors", "fill_anyway"):
+        for name in sorted(idle.keys() & set(getattr(settings, option))):
+            hint = "; if it is data, set its kind" if idle[name] == Reason.IDENTIFIER else ""
+            raise InputError(
+                f"option {option} names {name!r}, which is not filled ({idle[name]}){hint}"
+            )
+    predicting = {column.name for column in schema.columns if column.predicts}
     for name, predictors in settings.predictors.items():
-        for other in predictors:
-            if (
-                other not in schema.positions
-                or not schema.columns[schema.positions[other]].predicts
-            ):
-                why = schema.unfilled[other]
-                raise InputError(f"column {other!r} ({why}) cannot be a predictor of {name!r}")
+        if name in predictors:
+            raise InputError(f"column {name!r} cannot be a predictor of itself")
+        for other in sorted(idle.keys() & set(predictors) - predicting):
+            raise InputError(f"column {other!r} ({idle[other]}) cannot be a predictor of {name!r}")
 
 
 def infer_schema(table: Container, settings: Settings, also_read: Collection[str] = ()) -> Schema:
@@ -89,18 +123,16 @@ def infer_schema(table: Container, settings: Settings, also_read: Collection[str
     for name in [*settings.named_columns(), *sorted(also_read)]:
         if name not in table.positions:
             raise unknown_name("column", name, table.names)
-    for name in set(settings.outcome).intersection(also_read):
-        raise InputError(
-            f"the outcome {name!r} cannot be in a condition or a distance: it would leak"
-        )
     flags = flag_columns(table, settings)
+    _check_outcome(settings, also_read, flags)
     roles, reasons = _roles(table, settings, flags), learn_reasons(table, settings, flags)
     columns, unfilled = [], {}
     for name in sorted(table.names):
         found = roles.get(name) or _infer_column(table, name, settings)
         if isinstance(found, Reason):
             unfilled[name] = found
-            columns += [_column_to_read(table, name)] if name in also_read else []
+            if name in also_read:
+                columns.append(column_to_read(table, name, settings.kinds.get(name)))
             continue
         columns.append(
             replace(found, predictors=settings.predictors.get(name), reasons=reasons.get(name))
@@ -108,5 +140,5 @@ def infer_schema(table: Container, settings: Settings, also_read: Collection[str
         if not found.fillable:
             unfilled[name] = Reason.EXCLUDED
     schema = Schema(tuple(columns), unfilled)
-    _check_predictors(schema, settings)
+    _check_options(schema, settings)
     return schema

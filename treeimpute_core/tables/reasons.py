@@ -9,7 +9,7 @@ import pyarrow as pa
 from treeimpute_core.errors import InputError
 from treeimpute_core.settings import Settings, label_of
 from treeimpute_core.tables.cells import family_of, plain
-from treeimpute_core.tables.containers import Container
+from treeimpute_core.tables.containers import FLAG_SUFFIX, Container
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
 from treeimpute_core.trees.layout import NOT_APPLICABLE, gap_for
 
@@ -45,7 +45,12 @@ def flag_columns(table: Container, settings: Settings) -> dict[str, str]:
     flags = {}
     if pattern := settings.reason_pattern:
         named = {name: pattern.replace("{}", name) for name in table.names}
-        flags = {name: flag for name, flag in named.items() if flag in table.positions}
+        marks = {n + FLAG_SUFFIX for n in table.names if table.earlier_flags(n) is not None}
+        flags = {
+            name: flag
+            for name, flag in named.items()
+            if flag in table.positions and not marks.intersection((name, flag))
+        }
         if not flags:
             raise InputError(f"no two columns are related by the reason_pattern {pattern!r}")
     flags |= settings.reasons

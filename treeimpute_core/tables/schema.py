@@ -72,12 +72,12 @@ class Schema:
         return {column.name: position for position, column in enumerate(self.columns)}
 
     @cached_property
-    def _predicting(self) -> Integers:
+    def predicting(self) -> Integers:
         return np.flatnonzero([column.predicts for column in self.columns])
 
     def predictors_of(self, target: int) -> Integers:
         usable, named = (
-            self._predicting[self._predicting != target],
+            self.predicting[self.predicting != target],
             self.columns[target].predictors,
         )
         return usable if named is None else usable[[self.columns[j].name in named for j in usable]]

@@ -12,6 +12,8 @@ from treeimpute_core.tables.schema import Column
 from treeimpute_core.trees.arrays import Floats
 from treeimpute_core.trees.target import Target
 
+Priors = Mapping[str, float] | str
+
 
 def row_weights(table: Container, name: str | None) -> Floats:
     """Return the weight column scaled to a largest value of 1, or ones if there is none."""
@@ -26,7 +28,7 @@ def row_weights(table: Container, name: str | None) -> Floats:
     return np.asarray(weights / (weights.max() or 1.0))
 
 
-def with_priors(target: Target, column: Column, priors: Mapping[str, float] | str) -> Target:
+def with_priors(target: Target, column: Column, priors: Priors) -> Target:
     """Reweight a categorical target so that its levels have these shares, or equal ones."""
     if not column.categorical:
         raise InputError(f"priors need a categorical column, and {column.name!r} is numeric")
@@ -34,9 +36,16 @@ def with_priors(target: Target, column: Column, priors: Mapping[str, float] | st
     shares = dict.fromkeys(labels, 1.0) if isinstance(priors, str) else priors
     for label in shares.keys() - labels:
         raise unknown_name(f"level of {column.name!r}:", label, labels)
-    for label in labels - shares.keys():
+    for label in sorted({labels[int(level)] for level in np.unique(target.y)} - shares.keys()):
         raise InputError(f"the priors of {column.name!r} lack the level {label!r}")
-    classes = target.y.astype(np.int64)
-    wanted = np.array([shares[label] for label in labels])[classes]
-    weights = target.weights * wanted / np.bincount(classes, target.weights)[classes]
-    return target._replace(weights=weights / weights.max())
+    return target._replace(weights=prior_weights(target.y, target.weights, column, priors))
+
+
+def prior_weights(y: Floats, weights: Floats, column: Column, priors: Priors) -> Floats:
+    """Return weights under which each level in `y` has its share. An unlisted one has none."""
+    labels = [label_of(level) for level in column.levels.to_pylist()]
+    shares = [1.0 if isinstance(priors, str) else priors.get(label, 0.0) for label in labels]
+    classes = y.astype(np.int64)
+    totals = np.bincount(classes, weights)[classes]
+    weights = weights * np.array(shares)[classes] / np.where(totals > 0, totals, 1)
+    return weights / (weights.max() or 1.0)
