@@ -15,6 +15,11 @@ from treeimpute_core.tables.files.options import FileOptions
 Options = TypeVar("Options", bound=BaseModel)
 
 EVERY_COLUMN = "*"
+# The options that also bear on a check of the filled table.
+CHECK_OPTIONS = (
+    *("key", "exclude", "kinds", "outcome", "weight", "priors", "missing_codes"),
+    *("applies", "reasons", "reason_pattern", "not_applicable"),
+)
 
 
 def label_of(value: Any) -> str:

@@ -52,6 +52,7 @@ class Summary(BaseModel):
     rows: int
     weight: str | None = None
     not_applicable: list[str] = []  # the flag codes
+    absent: list[str] = []  # columns that the options name, but that this batch could not supply
     trace: Trace = Trace()
     columns: list[ColumnSummary]
 

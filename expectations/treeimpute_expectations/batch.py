@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 from treeimpute_core.errors import InputError
 from treeimpute_core.tables.cells import family_of, plain
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container, container_of
+from treeimpute_core.tables.inference import bookkeeping_columns
 from treeimpute_core.tables.sentinels import holds_code
+from treeimpute_core.trees.arrays import Booleans
 
 ORIGINAL_SUFFIX = "_original"
+APPLIES_SUFFIX = "_applies"
 
 
 class Batch(NamedTuple):
@@ -22,16 +25,33 @@ class Batch(NamedTuple):
 
 def batch_of(original: Any, imputed: Any) -> pd.DataFrame:
     """Return `imputed` with `<column>_imputed` and `<column>_original` beside each column."""
-    return build_batch(container_of(original), container_of(imputed), {}).frame
+    return build_batch(container_of(original), container_of(imputed), {}, {}).frame
+
+
+def applicable_in(frame: pd.DataFrame) -> dict[str, Booleans]:
+    """Return the rows that each boolean `<column>_applies` marks."""
+    columns = {str(label): column for label, column in frame.items()}
+    marks = {name: columns.get(name + APPLIES_SUFFIX) for name in columns}
+    return {n: m.to_numpy() for n, m in marks.items() if m is not None and m.dtype == bool}
+
+
+def companions(frame: pd.DataFrame) -> list[str]:
+    """Name the columns that only describe another one, other than its flags."""
+    names = {str(label) for label in frame.columns}
+    originals = names & {name + ORIGINAL_SUFFIX for name in names}
+    return [*sorted(originals), *(name + APPLIES_SUFFIX for name in applicable_in(frame))]
 
 
 def data_columns(table: Container) -> list[str]:
-    flags = {name + FLAG_SUFFIX for name in table.names if table.earlier_flags(name) is not None}
-    return [name for name in table.names if name not in flags]
+    added = set(bookkeeping_columns(table))
+    return [name for name in table.names if name not in added]
 
 
 def build_batch(
-    original: Container | None, imputed: Container, missing_codes: Mapping[str, Sequence[str]]
+    original: Container | None,
+    imputed: Container,
+    missing_codes: Mapping[str, Sequence[str]],
+    applicable: Mapping[str, Booleans],
 ) -> Batch:
     """Rows are matched by position. A cell that holds one of its column's codes becomes a gap."""
     source = original or imputed
@@ -57,6 +77,8 @@ def build_batch(
             flags = filled if flags is None else filled | flags
         if flags is not None:
             columns[label + FLAG_SUFFIX] = pd.Series(flags)
+        if name in applicable:
+            columns[label + APPLIES_SUFFIX] = pd.Series(applicable[name])
     return Batch(pd.DataFrame(columns, copy=False), labels)
 
 
@@ -73,7 +95,8 @@ def _require_lined_up(original: Container, imputed: Container, names: list[str])
 
 def _labels(names: list[str]) -> dict[str, str]:
     """Rename a column that would be mistaken for another one's flags or original."""
-    reserved = {name + suffix for name in names for suffix in (FLAG_SUFFIX, ORIGINAL_SUFFIX)}
+    suffixes = (FLAG_SUFFIX, ORIGINAL_SUFFIX, APPLIES_SUFFIX)
+    reserved = {name + suffix for name in names for suffix in suffixes}
     labels, taken = {}, {*names, *reserved}
     for name in names:
         label = name

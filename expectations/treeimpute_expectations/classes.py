@@ -1,7 +1,7 @@
 """The expectations. Import this module before loading a stored suite that holds any of them."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from great_expectations.compatibility import pydantic
 
@@ -12,7 +12,7 @@ from treeimpute_core.stats.study import ColumnStudy
 from treeimpute_core.summary import Reason
 from treeimpute_core.tables.schema import Column
 from treeimpute_expectations.base import Finding, ImputationExpectation
-from treeimpute_expectations.metrics import ChangedCells, ColumnFills, GapsLeft
+from treeimpute_expectations.metrics import ChangedCells, ColumnFills, GapCounts, GapsLeft
 from treeimpute_expectations.verdict import Status
 
 _MIN_COMPARABLE = 10
@@ -28,6 +28,8 @@ class FillExpectation(ImputationExpectation, ABC):
     min_cells: int = pydantic.Field(30, ge=2)
     kinds: dict[str, str] = pydantic.Field({})
     exclude: list[str] = pydantic.Field([])
+    weight: str | None = None
+    priors: dict[str, Any] = pydantic.Field({})
 
     categorical: ClassVar[bool] = False
     observed_format = "{:.1%} against {:.1%}"
@@ -156,7 +158,10 @@ class ExpectObservedCellsToBeUnchanged(ImputationExpectation):
 
 
 class ExpectGapsToBeFilledOrExplained(ImputationExpectation):
-    """Expect a column to have no gaps, unless `reason` says why they may stay."""
+    """Expect a column to have no gaps, unless `reason` says why they may stay.
+
+    Rows in which a boolean `<column>_applies` is false may keep their gaps, and must get no fill.
+    """
 
     reason: str | None = None
     reason_notes: list[str] = pydantic.Field([])
@@ -167,22 +172,34 @@ class ExpectGapsToBeFilledOrExplained(ImputationExpectation):
     metric_dependencies = (GapsLeft.metric_name,)
     success_keys = (*ImputationExpectation.success_keys, "reason", "reason_notes")
 
-    def _judge(self, metric: int) -> Finding:
-        if not metric:
+    def _judge(self, metric: GapCounts) -> Finding:
+        n_left, n_skipped, n_wrong = metric
+        if n_wrong:
+            message = (
+                f"{n_wrong:,} of the fills are in rows where the column does not apply; none was "
+                "expected. Impute with the same `applies` and flag columns."
+            )
+            return Finding(Status.FAILED, message, n_left, 0)
+        if n_skipped and not n_left:
+            return Finding(
+                Status.PASSED, f"Only gaps that do not apply are left: {n_skipped:,}.", 0, 0
+            )
+        if not n_left:
             return Finding(Status.PASSED, "No gap is left.", 0, 0)
-        left = "1 gap is left" if metric == 1 else f"{metric:,} gaps are left"
+        left = "1 gap is left" if n_left == 1 else f"{n_left:,} gaps are left"
         if self.reason == Reason.NO_COMPARABLE_DONORS:
-            notes = "".join(f" ({note!r})" for note in self.reason_notes)
+            notes = "; ".join(n if n.isprintable() else repr(n) for n in self.reason_notes)
+            notes = notes and f" ({notes})"
             message = (
                 f"{left} for want of comparable donors{notes}; none was expected. Declare the "
                 "column not applicable in those rows (option `applies`), or fill it anyway "
                 "(option `fill_anyway`)."
             )
-            return Finding(Status.FAILED, message, metric, 0)
+            return Finding(Status.FAILED, message, n_left, 0)
         if self.reason:
-            return Finding(Status.PASSED, f"{left}: {self.reason}.", metric)
+            return Finding(Status.PASSED, f"{left}: {self.reason}.", n_left)
         message = (
             f"{left} without a reason; none was expected. Fill the column, exclude it, or give "
             "the manifest of the run."
         )
-        return Finding(Status.FAILED, message, metric, 0)
+        return Finding(Status.FAILED, message, n_left, 0)

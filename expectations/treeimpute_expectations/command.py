@@ -10,14 +10,14 @@ from pydantic import create_model
 from treeimpute_core.cli.options import PATH, given_options, settings_options
 from treeimpute_core.engine.hookspecs import hookimpl
 from treeimpute_core.errors import InputError
-from treeimpute_core.settings import Settings
+from treeimpute_core.settings import CHECK_OPTIONS, Settings
 from treeimpute_core.tables.files.options import FileOptions
 
 CHECK_FAILED = 1
 
 _FIELDS: dict[str, Any] = {
     name: (Settings.model_fields[name].annotation, Settings.model_fields[name])
-    for name in ("key", "exclude", "kinds")
+    for name in CHECK_OPTIONS
 }
 _Options = create_model("CheckOptions", __base__=FileOptions, **_FIELDS)
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treeimpute_core.settings import Settings, settings_from
+from treeimpute_core.settings import CHECK_OPTIONS, Settings, settings_from
 from treeimpute_core.summary import Summary, manifest_path, read_manifest
 from treeimpute_core.tables.cells import family_of, plain, value_type
 from treeimpute_core.tables.files.cells import GAP_WORDS
@@ -41,15 +41,8 @@ def validate_files(
         for position, name in enumerate(after.column_names):
             if name in before.column_names:
                 after = after.set_column(position, name, _like(after[name], before[name]))
-    return validate(
-        before,
-        after,
-        manifest=manifest,
-        docs_dir=docs_dir,
-        kinds=settings.kinds,
-        exclude=settings.exclude,
-        key=settings.key,
-    )
+    given = settings.model_dump(include=set(CHECK_OPTIONS), exclude_defaults=True)
+    return validate(before, after, manifest=manifest, docs_dir=docs_dir, **given)
 
 
 def _is_binary(path: Path) -> bool:

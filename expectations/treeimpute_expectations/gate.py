@@ -1,18 +1,17 @@
 """The gate: the default suite, run on an imputed table."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from treeimpute_core.errors import InputError
-from treeimpute_core.settings import settings_from
 from treeimpute_core.summary import Summary, read_manifest
 from treeimpute_core.tables.containers import Container, container_of
 from treeimpute_expectations.batch import build_batch
 from treeimpute_expectations.checkpoint import check_docs_dir, run_checkpoint
 from treeimpute_expectations.suite import default_expectations
+from treeimpute_expectations.survey import applicable_cells, check_settings
 from treeimpute_expectations.verdict import Verdict
 
 
@@ -22,14 +21,12 @@ def validate(
     *,
     manifest: Summary | str | os.PathLike[str] | None = None,
     docs_dir: str | os.PathLike[str] | None = None,
-    kinds: Mapping[Any, str] | None = None,
-    exclude: Sequence[Any] = (),
-    key: Any = None,
+    **options: Any,
 ) -> Verdict:
     """Judge the fills of `imputed`, or those of one table with `<column>_imputed` flags.
 
     `manifest` says why gaps were left and what each column is. Without one, both are inferred as
-    `impute` would infer them from `kinds`, `exclude` and `key`.
+    `impute` would infer them from `options`, such as `kinds`, `exclude` and `applies`.
     """
     if not isinstance(manifest, Summary | None):
         manifest = read_manifest(Path(manifest))
@@ -38,14 +35,11 @@ def validate(
         check_docs_dir(docs)
     before = None if imputed is None else container_of(original)
     after = container_of(original if imputed is None else imputed)
-    row_labels = {name: "identifier" for name in after.names if name in after.index_columns}
-    settings = settings_from(
-        {"kinds": row_labels}, {"kinds": kinds or {}, "exclude": exclude, "key": key}
-    )
-    columns = manifest.columns if manifest else []
-    batch = build_batch(before, after, {c.name: c.missing_codes for c in columns})
     if manifest is not None:
         _require_same_table(manifest, after)
+    settings = check_settings(after, manifest, options)
+    applicable = applicable_cells(after, settings, manifest)
+    batch = build_batch(before, after, settings.missing_codes, applicable)
     checks = run_checkpoint(batch.frame, default_expectations(batch, manifest, settings), docs)
     names = {label: name for name, label in batch.labels.items()}
     return Verdict(

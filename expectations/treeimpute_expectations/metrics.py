@@ -2,7 +2,7 @@
 # ruff: noqa: N805
 # Great Expectations calls these methods with the class as the keyword `cls`.
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from great_expectations.core.metric_domain_types import MetricDomainTypes
 from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
@@ -14,8 +14,8 @@ from treeimpute_core.errors import unknown_name
 from treeimpute_core.settings import settings_from
 from treeimpute_core.stats.changes import count_changed
 from treeimpute_core.stats.study import ColumnStudy, Study
-from treeimpute_core.tables.containers import container_of
-from treeimpute_expectations.batch import ORIGINAL_SUFFIX
+from treeimpute_core.tables.containers import FLAG_SUFFIX, container_of
+from treeimpute_expectations.batch import APPLIES_SUFFIX, ORIGINAL_SUFFIX, applicable_in, companions
 
 Kwargs = dict[str, Any]
 
@@ -40,7 +40,7 @@ class TableStudy(TableMetricProvider):
     """Shared by all columns, so that the table is sampled and binned once."""
 
     metric_name = "table.imputation_study"
-    value_keys = ("kinds", "exclude")
+    value_keys = ("kinds", "exclude", "weight", "priors")
 
     @metric_value(engine=PandasExecutionEngine)
     def _pandas(
@@ -50,11 +50,11 @@ class TableStudy(TableMetricProvider):
         metric_value_kwargs: Kwargs,
         **_: Any,
     ) -> Study:
-        table = container_of(_frame(execution_engine, metric_domain_kwargs))
-        originals = [n + ORIGINAL_SUFFIX for n in table.names]
-        exclude = [*(metric_value_kwargs["exclude"] or ()), *table.positions.keys() & originals]
-        options = {"kinds": metric_value_kwargs["kinds"] or {}, "exclude": exclude}
-        return Study(table, settings_from(options))
+        frame = _frame(execution_engine, metric_domain_kwargs)
+        options = {key: metric_value_kwargs[key] for key in cls.value_keys}
+        options["exclude"] = [*(options["exclude"] or ()), *companions(frame)]
+        settings = settings_from({k: v for k, v in options.items() if v is not None})
+        return Study(container_of(frame), settings, applicable_in(frame))
 
 
 class ColumnFills(TableMetricProvider):
@@ -92,6 +92,12 @@ class ChangedCells(TableMetricProvider):
         return count_changed(original, _column(execution_engine, metric_domain_kwargs, name))
 
 
+class GapCounts(NamedTuple):
+    left: int  # where the column applies
+    not_applicable: int = 0
+    wrongly_filled: int = 0  # where it does not
+
+
 class GapsLeft(TableMetricProvider):
     metric_name = "table.gap_count"
     value_keys = ("column", "unescaped_column")
@@ -103,6 +109,15 @@ class GapsLeft(TableMetricProvider):
         metric_domain_kwargs: Kwargs,
         metric_value_kwargs: Kwargs,
         **_: Any,
-    ) -> int:
-        column = _column(execution_engine, metric_domain_kwargs, _name(metric_value_kwargs))
-        return int(container_of(column.to_frame("cells")).gaps("cells").sum())
+    ) -> GapCounts:
+        name, frame = _name(metric_value_kwargs), _frame(execution_engine, metric_domain_kwargs)
+        column = _column(execution_engine, metric_domain_kwargs, name)
+        own = frame.filter([name + FLAG_SUFFIX, name + APPLIES_SUFFIX])
+        own.insert(0, name, column)
+        table = container_of(own)
+        gaps, applies = table.gaps(name), applicable_in(own).get(name)
+        if applies is None:
+            return GapCounts(int(gaps.sum()))
+        filled = table.earlier_flags(name)
+        n_wrong = 0 if filled is None else int((filled & ~gaps & ~applies).sum())
+        return GapCounts(int((gaps & applies).sum()), int((gaps & ~applies).sum()), n_wrong)

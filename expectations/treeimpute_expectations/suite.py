@@ -4,11 +4,11 @@ from typing import Any
 
 from treeimpute_core.errors import unknown_name
 from treeimpute_core.settings import Settings
-from treeimpute_core.summary import ColumnSummary, Summary
+from treeimpute_core.summary import ColumnSummary, Reason, Summary
 from treeimpute_core.tables.containers import FLAG_SUFFIX, container_of
 from treeimpute_core.tables.inference import infer_schema
 from treeimpute_expectations.base import ImputationExpectation
-from treeimpute_expectations.batch import ORIGINAL_SUFFIX, Batch
+from treeimpute_expectations.batch import APPLIES_SUFFIX, ORIGINAL_SUFFIX, Batch, companions
 from treeimpute_expectations.classes import (
     ExpectGapsToBeFilledOrExplained,
     ExpectImputedCategorySharesToMatchComparableRows,
@@ -48,10 +48,11 @@ def default_expectations(
             expectations.append(check(column=label, alpha=alpha, **shared))
         if label + ORIGINAL_SUFFIX in frame:
             expectations.append(ExpectObservedCellsToBeUnchanged(column=label))
+        # Where the rows that apply are known, that reason excuses no other gap.
+        is_spent = role.reason == Reason.NOT_APPLICABLE and label + APPLIES_SUFFIX in frame
+        reason = None if is_spent or role.reason is None else str(role.reason)
         expectations.append(
-            ExpectGapsToBeFilledOrExplained(
-                column=label, reason=role.reason and str(role.reason), reason_notes=role.notes
-            )
+            ExpectGapsToBeFilledOrExplained(column=label, reason=reason, reason_notes=role.notes)
         )
     return expectations
 
@@ -68,11 +69,12 @@ def _roles(
     kinds: dict[str, str] = {labels[name]: kind for name, kind in settings.kinds.items()}
     if settings.key is not None:
         kinds[labels[settings.key]] = "identifier"
-    exclude = [labels[name] for name in settings.exclude]
-    originals = [label + ORIGINAL_SUFFIX for label in labels.values()]
+    weight = None if settings.weight is None else labels[settings.weight]
+    unused = [*settings.exclude, *settings.outcome, *settings.reasons.values()]
+    exclude = [labels[name] for name in unused]
     schema = infer_schema(
-        container_of(frame.drop(columns=originals, errors="ignore")),
-        Settings(kinds=kinds, exclude=exclude),  # type: ignore[arg-type, call-arg]
+        container_of(frame.drop(columns=companions(frame))),
+        Settings(kinds=kinds, exclude=exclude, weight=weight),  # type: ignore[arg-type, call-arg]
     )
     inferred = {c.name: "categorical" if c.categorical else "numeric" for c in schema.columns}
     roles = {}
@@ -88,4 +90,5 @@ def _roles(
         elif label in stated and reason is None:
             role = stated[label].model_copy(update={"kind": kind})
         roles[label] = role
-    return roles, {"kinds": kinds, "exclude": exclude}
+    priors = {labels[name]: shares for name, shares in settings.priors.items()}
+    return roles, {"kinds": kinds, "exclude": exclude, "weight": weight, "priors": priors}

@@ -109,7 +109,7 @@ def test_without_a_manifest_the_roles_are_inferred(holed, truth):
 
 def test_sentinel_codes_are_gaps(holed, truth):
     coded = holed.fillna({"income": -999})
-    manifest = manifest_for(holed, "income", missing_codes=["-999", "refused"])
+    manifest = manifest_for(holed, "income", missing_codes=["-999", "-888"])
     verdict = validate(coded, truth, manifest=manifest)
     assert verdict.success, verdict.describe()
     assert found(verdict, "income", "variance").status == "passed"

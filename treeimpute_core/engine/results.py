@@ -119,9 +119,9 @@ def _summarise(
     table: Container, fitted: Fitted, all_fills: dict[str, ColumnFills], settings: Settings
 ) -> Summary:
     # A batch to fill need not have weights.
-    weight = settings.weight
-    if weight is not None and (weight not in table.positions or table.gaps(weight).any()):
-        weight = None
+    absent, weight = set(settings.named_columns()) - table.positions.keys(), settings.weight
+    if weight is not None and (weight in absent or table.gaps(weight).any()):
+        absent, weight = absent | {weight}, None
     weights, schema, columns = row_weights(table, weight), fitted.schema, {}
     total = weights.sum() or 1.0
     for name in table.names:
@@ -150,6 +150,7 @@ def _summarise(
         weight=weight,
         trace=fitted.trace,
         not_applicable=list(settings.not_applicable),
+        absent=sorted(absent),
         columns=list(columns.values()),
     )
 

@@ -35,6 +35,9 @@ def _schema(table: Container, settings: Settings, fill: Fill) -> Schema:
     filters = {name for text in settings.applies.values() for name in names_in(text)}
     for name in sorted(filters - table.positions.keys()):
         raise InputError(f"{unknown_name('column', name, table.names)} (in applies, quote a level)")
+    for name in sorted(filters):
+        if table.gaps(name).all():
+            raise InputError(f"a condition in applies reads {name!r}, which is never observed")
     return infer_schema(table, settings, {*fill.columns_read(), *filters})
 
 
@@ -81,8 +84,9 @@ def prepare_training(
         return Observed(variable, cells, scopes[name], keys), target.rows
 
     every_column = settings.donor_keys or not only_gaps  # each gets a column of donor keys
-    # A column with a condition binds the fills of its filters, even if it has no gaps itself.
-    names = [n for n in fill_order(n_gaps, scopes) if n_gaps[n] or every_column or n in conditions]
+    # Even without gaps, a column's condition binds its filters, and its priors are checked.
+    named = {*conditions, *settings.priors}
+    names = [n for n in fill_order(n_gaps, scopes) if n_gaps[n] or every_column or n in named]
     found = dict(zip(names, context.map(find_donors, names), strict=True))
     observed = {name: column for name, (column, _) in found.items()}
     return Training(schema, values, weights, observed, {n: rows for n, (_, rows) in found.items()})

@@ -54,22 +54,36 @@ def compare_with_observed(
     random: np.random.Generator,
     *,
     categorical: bool,
+    donor_weights: Floats | None = None,
 ) -> Comparison:
-    supported, weights = _response_weights(fills.rows, observed.rows, predictors, random)
-    if not supported.any():
+    """Fills may follow `donor_weights`, from survey weights or priors, but not every fill does."""
+    supported, strata, odds = _response_odds(fills.rows, observed.rows, predictors, random)
+    weightings, n_comparable = [], np.inf
+    for given in [np.ones(strata.size), *([] if donor_weights is None else [donor_weights])]:
+        weights = odds * np.bincount(strata)[strata] * _shares_within(strata, given)
+        if not weights.any():
+            continue
+        weightings.append(weights / weights.sum())
+        n_comparable = min(n_comparable, 1 / float(np.square(weightings[-1]).sum()))
+        if predictors.usable.size:
+            rows = fills.rows[supported]
+            weightings.append(
+                _outcome_weights(rows, observed, given, predictors, random, categorical)
+            )
+    if not weightings:
         return Comparison(fills.values[:0], observed.values, (), 0.0)
-    weightings = [weights / weights.sum()]
-    if predictors.usable.size:
-        rows = fills.rows[supported]
-        weightings.append(_outcome_weights(rows, observed, predictors, random, categorical))
-    n_comparable = 1 / float(np.square(weightings[0]).sum())
     return Comparison(fills.values[supported], observed.values, tuple(weightings), n_comparable)
 
 
-def _response_weights(
+def _shares_within(groups: Integers, weights: Floats) -> Floats:
+    totals = np.bincount(groups, weights)[groups]
+    return weights / np.where(totals > 0, totals, 1)
+
+
+def _response_odds(
     gaps: Integers, observed: Integers, predictors: Predictors, random: np.random.Generator
-) -> tuple[Booleans, Floats]:
-    """Return which gaps have comparable rows, and the observed rows' weights."""
+) -> tuple[Booleans, Integers, Floats]:
+    """Return which gaps have comparable rows, and each observed row's stratum and odds."""
     max_odds = _MAX_ODDS * max(1.0, gaps.size / observed.size)
     # A column that goes missing along with this one would tell every gap from every observed row.
     with_gaps, with_observed = (
@@ -93,12 +107,13 @@ def _response_weights(
     n_gaps, n_observed = (np.bincount(s, minlength=n_strata + 1) for s in (of_gaps, of_observed))
     supported = n_gaps <= max_odds * n_observed
     odds = supported * n_gaps / np.maximum(n_observed, 1)
-    return supported[of_gaps], odds[of_observed]
+    return supported[of_gaps], of_observed, odds[of_observed]
 
 
 def _outcome_weights(
     gaps: Integers,
     observed: Rows,
+    given: Floats,
     predictors: Predictors,
     random: np.random.Generator,
     categorical: bool,
@@ -111,12 +126,13 @@ def _outcome_weights(
         bins = np.searchsorted(np.quantile(observed.values, steps, method="lower"), observed.values)
     counts = np.bincount(bins)
     column = np.full(len(predictors.values), np.nan)
-    column[observed.rows] = bins
-    target = sorted_target(column, counts.size if categorical else 0)
+    row_weights = np.zeros(column.size)
+    column[observed.rows], row_weights[observed.rows] = bins, given
+    target = sorted_target(column, counts.size if categorical else 0, row_weights)
     trees, pools = grow_forest(
         predictors.binned, target, predictors.usable, _OUTCOME_FOREST, random
     )
     leaves = leaf_values(pools, target.y, target.weights, counts.size)
     shares = predict(trees, leaves, counts.size, predictors.values, gaps.astype(np.uint32))
-    weights: Floats = shares.mean(axis=0)[bins] / counts[bins]
+    weights: Floats = shares.mean(axis=0)[bins] * _shares_within(bins, given)
     return weights

@@ -1,7 +1,10 @@
 """Reading a condition that a user wrote. It is parsed as Python's syntax and never executed."""
 
 import ast
+import math
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -18,6 +21,8 @@ _EXAMPLE = "write it like EARNER == 'Y' and AGE >= 16"
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`((?:``|[^`])*)`""")
 _ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _MIRRORED = str.maketrans("<>", "><")
+
+_Reader = Callable[[Column, Any], float]
 
 
 def _syntax(text: str) -> ast.expr:
@@ -72,7 +77,18 @@ def _number(column: Column, value: Any) -> float:
     raise InputError(f"{column.name!r} must be compared with {example}, not {value!r}")
 
 
-def _comparison(left: ast.expr, symbol: ast.cmpop, right: ast.expr, schema: Schema) -> Condition:
+def _number_or_nan(column: Column, value: Any) -> float:
+    # Read from text, the level '1' may have become a number.
+    with suppress(ValueError, InputError):
+        return _number(column, value)
+    with suppress(ValueError, InputError):
+        return _number(column, float(value))
+    return math.nan
+
+
+def _comparison(
+    left: ast.expr, symbol: ast.cmpop, right: ast.expr, schema: Schema, read: _Reader
+) -> Condition:
     mirrored = not isinstance(left, ast.Name)
     name, value = (right, left) if mirrored else (left, right)
     if not isinstance(name, ast.Name):
@@ -85,29 +101,28 @@ def _comparison(left: ast.expr, symbol: ast.cmpop, right: ast.expr, schema: Sche
         if column.categorical:
             raise InputError(f"{name.id!r} is categorical; compare it by ==, != or in")
         order = _ORDERS[type(symbol)].translate(_MIRRORED if mirrored else {})
-        return Comparison(column, position, order, (_number(column, _constant(value)),))
+        return Comparison(column, position, order, (read(column, _constant(value)),))
     if isinstance(symbol, ast.Is | ast.IsNot):
         raise InputError("use == or != in place of is")
     if mirrored and isinstance(symbol, ast.In | ast.NotIn):
         raise InputError("write the column before in, and a list of values after it")
     listed = value.elts if isinstance(value, ast.Tuple | ast.List | ast.Set) else [value]
-    equals = Comparison(
-        column, position, "in", tuple(_number(column, _constant(v)) for v in listed)
-    )
+    equals = Comparison(column, position, "in", tuple(read(column, _constant(v)) for v in listed))
     return Combination("not", (equals,)) if isinstance(symbol, ast.NotEq | ast.NotIn) else equals
 
 
-def _condition(node: ast.expr, schema: Schema) -> Condition:
+def _condition(node: ast.expr, schema: Schema, read: _Reader) -> Condition:
     if isinstance(node, ast.BoolOp):
         word = "and" if isinstance(node.op, ast.And) else "or"
-        return Combination(word, tuple(_condition(part, schema) for part in node.values))
+        return Combination(word, tuple(_condition(part, schema, read) for part in node.values))
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-        return Combination("not", (_condition(node.operand, schema),))
+        return Combination("not", (_condition(node.operand, schema, read),))
     if not isinstance(node, ast.Compare):
         raise InputError(_EXAMPLE)
     sides = [node.left, *node.comparators]
     parts = [
-        _comparison(sides[i], symbol, sides[i + 1], schema) for i, symbol in enumerate(node.ops)
+        _comparison(sides[i], symbol, sides[i + 1], schema, read)
+        for i, symbol in enumerate(node.ops)
     ]
     return joined("and", parts)
 
@@ -117,16 +132,11 @@ def names_in(text: str) -> set[str]:
     return {node.id for node in ast.walk(_syntax(text)) if isinstance(node, ast.Name)}
 
 
-def texts_in(text: str) -> set[str]:
-    """Return the labels of a condition's constants: all that it could take for levels."""
-    constants = (n for n in ast.walk(_syntax(text)) if isinstance(n, ast.Constant))
-    return {sign + label_of(node.value) for node in constants for sign in ("", "-")}
-
-
-def parse_condition(text: str, schema: Schema) -> Condition:
+def parse_condition(text: str, schema: Schema, *, strict: bool = True) -> Condition:
+    """Unless `strict`, a value that its column cannot hold is no error, and matches no cell."""
     tree = _syntax(text)
     try:
-        return _condition(tree, schema)
+        return _condition(tree, schema, _number if strict else _number_or_nan)
     except RecursionError:
         raise InputError(f"the condition {text[:40]!r}... is nested too deeply") from None
     except InputError as error:

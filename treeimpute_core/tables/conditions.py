@@ -50,7 +50,7 @@ def spell_value(column: Column, number: float) -> str:
         )
     if str(family_of(column.levels.type)).startswith("dates"):
         moment: datetime.date = from_numbers(np.array([number]), column.levels.type)[0].as_py()
-        return repr(moment.isoformat())
+        return repr(moment.isoformat().removesuffix("T00:00:00"))
     short = float(str(np.float32(number))) if abs(number) < np.finfo(np.float32).max else number
     return label_of(short if as_stored(column, short) == number else float(number))
 

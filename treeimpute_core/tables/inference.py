@@ -59,15 +59,17 @@ def _infer_column(table: Container, name: str, settings: Settings) -> Column | R
 def column_to_read(table: Container, name: str, kind: str | None) -> Column:
     """Describe a column that is neither filled nor a predictor, but that something reads."""
     stored = table.cells(name)
+    if table.gaps(name).all():
+        return Column(name, False, pa.array([], pa.float64()), fillable=False, predicts=False)
     if stored is None or family_of(stored.type) is None:
         raise InputError(f"column {name!r} holds no numbers, dates or levels")
     cells = plain(stored)
-    categorical = _is_categorical(stored.type, kind) and cells.null_count < len(cells)
+    categorical = _is_categorical(stored.type, kind)
     levels = _levels(cells) if categorical else pa.array([], cells.type)
     return Column(name, categorical, levels, fillable=False, predicts=False)
 
 
-def _bookkeeping(table: Container) -> Iterator[str]:
+def bookkeeping_columns(table: Container) -> Iterator[str]:
     """Name the columns that an earlier run added. A donor's key stands only beside a fill."""
     for name in table.names:
         if (filled := table.earlier_flags(name)) is not None:
@@ -80,7 +82,7 @@ def _bookkeeping(table: Container) -> Iterator[str]:
 def _roles(table: Container, settings: Settings, flags: dict[str, str]) -> dict[str, Reason]:
     """Return the columns that are neither filled nor predictors, whatever they hold."""
     named: dict[Reason, list[Any]] = {
-        Reason.EXCLUDED: [*settings.exclude, *_bookkeeping(table)],
+        Reason.EXCLUDED: [*settings.exclude, *bookkeeping_columns(table)],
         Reason.FLAG: list(flags.values()),
         Reason.OUTCOME: list(settings.outcome),
         Reason.WEIGHT: [settings.weight],
