@@ -22,7 +22,9 @@ def test_impute_equals_the_python_call(command, frame):
     assert_same(pd.read_parquet("out.parquet"), impute(frame, seed=3, flags=True, trees=4))
     gaps = frame.isna().sum()
     assert f"Filled {gaps.sum()} gaps in 200 rows" in output
-    assert ["y", "numeric", str(gaps.y), "0"] in [line.split() for line in output.splitlines()]
+    assert ["y", "numeric", str(gaps.y), f"{gaps.y / 200:.1%}", "0"] in [
+        line.split() for line in output.splitlines()
+    ]
     assert read_manifest(manifest_path(Path("out.parquet")))["y"].filled == gaps.y
 
 

@@ -45,6 +45,22 @@ def test_two_gaps_in_a_row_keep_their_relation(options):
     frame.loc[LOST, ["a", "b"]] = np.nan
     filled = impute(frame, **options)[LOST]
     assert filled.a.corr(filled.b) > 0.8
+    assert filled.a.var() == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("options", recipes(uses_row=True, default_fill=True))
+def test_columns_that_go_missing_together_still_follow_the_others(options, tmp_path):
+    """Each predicts the other so well that one model would hardly look at `known`."""
+    rng = np.random.default_rng(0)
+    known, hidden, noise = rng.normal(size=(3, len(LOST)))
+    truth = pd.DataFrame({"known": known, "a": known + hidden, "b": known + hidden + noise / 20})
+    frame = truth.assign(a=truth.a.mask(LOST), b=truth.b.mask(LOST))
+    Imputer(**options).fit(frame).save(tmp_path / "model")
+    imputer = Imputer.load(tmp_path / "model")
+    filled = imputer.transform(frame)
+    assert filled.equals(impute(frame, **options))
+    assert filled.a[LOST].corr(truth.known) == pytest.approx(0.5**0.5, abs=0.08)
+    assert imputer.transform(truth.assign(a=np.nan)).a.corr(truth.a) > 0.9
 
 
 @pytest.mark.parametrize("options", recipes())

@@ -34,7 +34,7 @@ def test_a_terminal_shows_progress_and_a_second_process_compiles_nothing(folder,
     text = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", shown.decode())
     assert process.returncode == 0
     assert re.search(r"Filling .*5/5", text)
-    assert re.search(rf"group +categorical +{frame.group.isna().sum()} +0", text)
+    assert re.search(rf"group +categorical +{frame.group.isna().sum()} +[0-9.]+% +0", text)
     assert "data loaded from" in text
     assert "data saved to" not in text
     assert "Compiling" not in text

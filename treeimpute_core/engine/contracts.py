@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from treeimpute_core.engine.context import Context
-from treeimpute_core.trees.arrays import Floats, Hashes, Indices, Integers
+from treeimpute_core.trees.arrays import Booleans, Floats, Hashes, Indices, Integers
 from treeimpute_core.trees.layout import DonorPools, PoolShares
 from treeimpute_core.trees.streams import scramble, uniform_of
 from treeimpute_core.trees.target import Target
@@ -112,11 +112,13 @@ class Recipients:
         """Return a copy of the rows' predictors."""
         return _features(self.matrix, self.rows, self.variable)
 
+    def some(self, which: slice | Booleans) -> "Recipients":
+        return replace(self, rows=self.rows[which], keys=self.keys[which])
+
     def batches(self) -> list["Recipients"]:
         """Divide the rows so that a share for each row and class fits in memory."""
         size = min(_ROWS_A_BATCH, _CELLS_A_BATCH // max(self.variable.n_classes, 1))
-        parts = [slice(start, start + size) for start in range(0, self.rows.size, size)]
-        return [replace(self, rows=self.rows[part], keys=self.keys[part]) for part in parts]
+        return [self.some(slice(start, start + size)) for start in range(0, self.rows.size, size)]
 
     def uniforms(self, stream: int = 0) -> Floats:
         """Return a number in [0, 1) for each row, whichever batch or thread the row is in."""

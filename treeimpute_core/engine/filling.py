@@ -1,6 +1,7 @@
 """The driver that fills a matrix's gaps, column by column."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from treeimpute_core.engine.context import Context
 from treeimpute_core.engine.contracts import Donors, Fill, Matrix, Recipients, Values, Variable
-from treeimpute_core.engine.fitted import ColumnFit, Fitted, matrix_of
+from treeimpute_core.engine.filters import Filters
+from treeimpute_core.engine.fitted import ColumnFit, Fitted, matrix_of, without
 from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.errors import PluginError
 from treeimpute_core.trees.arrays import Floats, Hashes, Indices, Integers
@@ -45,20 +47,32 @@ def _checked(choice: object, fill: Fill, variable: Variable, n_rows: int) -> Don
     return choice
 
 
+def _by_model(fit: ColumnFit, recipients: Recipients) -> list[tuple[ColumnFit, Recipients]]:
+    if fit.without_block is None:
+        return [(fit, recipients)]
+    block, lesser = fit.without_block
+    lack = np.isnan(recipients.matrix.values[np.ix_(recipients.rows, block)]).all(axis=1)
+    others = replace(recipients.some(lack), variable=without(recipients.variable, block))
+    return [(fit, recipients.some(~lack)), (lesser, others)]
+
+
 def _choose(fitted: Fitted, fit: ColumnFit, recipients: Recipients) -> ColumnFills:
     fill, variable, rows = fitted.recipe.fill, recipients.variable, recipients.rows
-    state = {**fitted.shared_fill_state, **fit.fill_state}
-    choices = recipients.context.map(
-        lambda batch: _checked(
-            fill.choose(batch, fit.model, state), fill, variable, batch.rows.size
-        ),
-        recipients.batches(),
-    )
-    chosen, notes = np.concatenate([choice[0] for choice in choices]), fill.notes(recipients, state)
+    jobs = [(own, batch) for own, some in _by_model(fit, recipients) for batch in some.batches()]
+
+    def choose(job: tuple[ColumnFit, Recipients]) -> Donors | Values:
+        own, batch = job
+        choice = fill.choose(batch, own.model, {**fitted.shared_fill_state, **own.fill_state})
+        return _checked(choice, fill, variable, batch.rows.size)
+
+    choices = recipients.context.map(choose, jobs)
+    order = np.argsort(np.concatenate([batch.rows for _, batch in jobs]), kind="stable")
+    chosen = np.concatenate([choice[0] for choice in choices])[order]
+    notes = tuple(fill.notes(recipients, {**fitted.shared_fill_state, **fit.fill_state}))
     if isinstance(choices[0], Values):
-        return ColumnFills(rows, chosen.astype(np.float64), None, notes=tuple(notes))
+        return ColumnFills(rows, chosen.astype(np.float64), None, notes=notes)
     donors = chosen.astype(np.int64)
-    return ColumnFills(rows, variable.y[donors], donors, notes=tuple(notes))
+    return ColumnFills(rows, variable.y[donors], donors, notes=notes)
 
 
 class Filler:
@@ -73,6 +87,7 @@ class Filler:
         self.fills: dict[str, ColumnFills] = {}  # of the last sweep
         self._fitted, self._values, self._keys = fitted, values, keys
         self._completed, self._n_sweeps = values, 0
+        self._filters = Filters(fitted.observed, values)
         gaps = np.isnan(values) & (reason_of(values) != NOT_APPLICABLE)
         has_gaps = gaps.any(axis=0)
         self._gaps = {
@@ -89,7 +104,8 @@ class Filler:
         """Group the columns that can be filled at the same time."""
         waves: list[list[str]] = [[]]
         for name in self._gaps:
-            if chained or self._fitted.observed[name].scope.columns().intersection(waves[-1]):
+            reads = self._fitted.observed[name].scope.columns() | self._filters.read_with(name)
+            if chained or reads.intersection(waves[-1]):
                 waves.append([])
             waves[-1].append(name)
         return waves
@@ -114,6 +130,12 @@ class Filler:
                 keys = self._keys[rows] ^ np.uint64(step.seed)
                 recipients = Recipients(column.variable, matrix, rows, keys, step)
                 fills = _choose(self._fitted, fit_of(name, matrix), recipients)
+                if name in self._filters:
+                    draws = self._fitted.recipe.fill.draws
+                    donors = self._filters.settle(
+                        recipients, fills.numbers, fills.donors, completed, draws=draws
+                    )
+                    fills = fills._replace(numbers=column.variable.y[donors], donors=donors)
             advance()
             return fills._replace(n_without_donors=n_without_donors)
 

@@ -1,8 +1,9 @@
 """All that a fitted imputer knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from treeimpute_core.engine.contracts import Arrays, ColumnModel, Matrix, Variable
@@ -11,7 +12,7 @@ from treeimpute_core.engine.recipe import Recipe
 from treeimpute_core.engine.scope import Scope
 from treeimpute_core.tables.schema import Schema
 from treeimpute_core.trace import Trace
-from treeimpute_core.trees.arrays import Floats
+from treeimpute_core.trees.arrays import Floats, Integers
 
 
 class Observed(NamedTuple):
@@ -26,6 +27,14 @@ class Observed(NamedTuple):
 class ColumnFit(NamedTuple):
     model: ColumnModel
     fill_state: Arrays
+    without_block: "BlockFit | None" = None
+
+
+class BlockFit(NamedTuple):
+    """The fit for recipients that lack all of some predictors."""
+
+    block: Integers
+    fit: ColumnFit
 
 
 class Sweep(NamedTuple):
@@ -54,3 +63,7 @@ def matrix_of(schema: Schema, values: Floats) -> Matrix:
 def variable_of(schema: Schema, name: str, y: Floats, weights: Floats) -> Variable:
     position = schema.positions[name]
     return Variable(name, schema.n_levels, position, schema.predictors_of(position), y, weights)
+
+
+def without(variable: Variable, block: Integers) -> Variable:
+    return replace(variable, predictors=np.setdiff1d(variable.predictors, block))

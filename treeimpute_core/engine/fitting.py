@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
+from treeimpute_core.engine.blocks import lost_block
 from treeimpute_core.engine.context import Context
 from treeimpute_core.engine.contracts import ColumnModel, Matrix, Offer, Problem
 from treeimpute_core.engine.convergence import Monitor
 from treeimpute_core.engine.cross_fitting import cross_fit
 from treeimpute_core.engine.filling import ColumnFills, Filler
-from treeimpute_core.engine.fitted import ColumnFit, Fitted, Sweep, matrix_of
+from treeimpute_core.engine.fitted import BlockFit, ColumnFit, Fitted, Sweep, matrix_of, without
 from treeimpute_core.engine.iteration import IterativeMethod, SweepPlan
 from treeimpute_core.engine.recipe import Recipe
 from treeimpute_core.engine.row_keys import row_keys
@@ -19,6 +22,7 @@ from treeimpute_core.engine.training import Training, prepare_training
 from treeimpute_core.settings import Settings
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.trace import Trace
+from treeimpute_core.trees.arrays import Booleans, Integers
 from treeimpute_core.trees.target import Target, sorted_target
 
 
@@ -46,22 +50,47 @@ class _SweepFitter:
         n_classes = self._training.observed[name].variable.n_classes
         return sorted_target(column, n_classes, self._training.weights)
 
-    def _fit_column(self, matrix: Matrix, prepared: Any, name: str) -> tuple[Problem, ColumnFit]:
+    @cached_property
+    def _gaps(self) -> Booleans:
+        return np.isnan(self._training.values)
+
+    def _lost_block(self, name: str) -> Integers:
+        observed, variable = self._training.observed, self._training.observed[name].variable
+        candidates = variable.predictors if self._number == 1 else variable.predictors[:0]
+        if self._recipe.fill.draws:  # by this column's turn, those before it have been drawn
+            drawn = [
+                observed[other].variable.position for other in takewhile(name.__ne__, observed)
+            ]
+            candidates = candidates[~np.isin(candidates, drawn)]
+        may_apply = observed[name].scope.may_apply(self._training.values, variable.position)
+        recipients = np.flatnonzero(self._gaps[:, variable.position] & may_apply).astype(np.uint32)
+        return lost_block(self._gaps, recipients, self._training.donor_rows[name], candidates)
+
+    def _fit_problem(self, problem: Problem, prepared: Any, context: Context) -> ColumnFit:
         method, fill = self._recipe.method, self._recipe.fill
-        variable, context = self._training.observed[name].variable, self._context.for_step(name)
-        needs = fill.needs_for(categorical=variable.n_classes > 0)
-        rows = self._training.donor_rows[name]
-        problem = Problem(variable, matrix, rows, needs, self._number, self._guesses(name))
 
         def fit(problem: Problem, context: Context) -> ColumnModel:
             return method.fit(problem, prepared, context)
 
         model = fit(problem, context.for_step("model"))
-        if Offer.OUT_OF_BAG in needs - method.offers:
+        if Offer.OUT_OF_BAG in problem.needs - method.offers:
             model.out_of_bag = cross_fit(fit, problem, context.for_step("folds"))
         state = fill.fit(problem, model, context.for_step("fill"))
         model.out_of_bag = None
-        return problem, ColumnFit(model, state)
+        return ColumnFit(model, state)
+
+    def _fit_column(self, matrix: Matrix, prepared: Any, name: str) -> tuple[Problem, ColumnFit]:
+        variable, context = self._training.observed[name].variable, self._context.for_step(name)
+        needs = self._recipe.fill.needs_for(categorical=variable.n_classes > 0)
+        rows = self._training.donor_rows[name]
+        problem = Problem(variable, matrix, rows, needs, self._number, self._guesses(name))
+        fit = self._fit_problem(problem, prepared, context)
+        if (block := self._lost_block(name)).size:
+            lesser = replace(problem, variable=without(variable, block))
+            fit = fit._replace(
+                without_block=BlockFit(block, self._fit_problem(lesser, prepared, context))
+            )
+        return problem, fit
 
     def fit(
         self, names: list[str], matrix: Matrix, advance: Callable[[], None] = lambda: None

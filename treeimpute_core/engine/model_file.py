@@ -9,7 +9,16 @@ import numpy as np
 
 from treeimpute_core.atomic import replacing
 from treeimpute_core.engine.archive import ArchiveReader, ArchiveWriter
-from treeimpute_core.engine.fitted import ColumnFit, Fitted, Observed, Sweep, variable_of
+from treeimpute_core.engine.contracts import Variable
+from treeimpute_core.engine.fitted import (
+    BlockFit,
+    ColumnFit,
+    Fitted,
+    Observed,
+    Sweep,
+    variable_of,
+    without,
+)
 from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.engine.recipe import resolve
 from treeimpute_core.engine.registry import installed
@@ -43,11 +52,19 @@ def _describe_observed(observed: Observed, writer: ArchiveWriter) -> dict[str, A
     }
 
 
-def _describe_sweep(sweep: Sweep, writer: ArchiveWriter) -> dict[str, Any]:
-    fits = {
-        name: {"model": writer.add_arrays(model.arrays()), "fill": writer.add_arrays(state)}
-        for name, (model, state) in sweep.fits.items()
+def _describe_fit(fit: ColumnFit, writer: ArchiveWriter) -> dict[str, Any]:
+    saved = {
+        "model": writer.add_arrays(fit.model.arrays()),
+        "fill": writer.add_arrays(fit.fill_state),
     }
+    if fit.without_block:
+        block, lesser = fit.without_block
+        saved["without_block"] = {"block": block.tolist(), **_describe_fit(lesser, writer)}
+    return saved
+
+
+def _describe_sweep(sweep: Sweep, writer: ArchiveWriter) -> dict[str, Any]:
+    fits = {name: _describe_fit(fit, writer) for name, fit in sweep.fits.items()}
     return {"plan": sweep.plan._asdict(), "fits": fits}
 
 
@@ -109,13 +126,23 @@ def _read_observed(schema: Schema, name: str, saved: Any, reader: ArchiveReader)
     return Observed(variable, cells, scope, keys)
 
 
+def _read_fit(fitted: Fitted, variable: Variable, saved: Any, reader: ArchiveReader) -> ColumnFit:
+    state = reader.arrays(saved["fill"])
+    fitted.recipe.fill.check(variable, {**fitted.shared_fill_state, **state})
+    fit = ColumnFit(fitted.recipe.method.restore(variable, reader.arrays(saved["model"])), state)
+    if lesser := saved.get("without_block"):
+        block = np.array(lesser["block"], np.int64).ravel()
+        require(np.isin(block, variable.predictors), "block of predictors")
+        lesser_fit = _read_fit(fitted, without(variable, block), lesser, reader)
+        return fit._replace(without_block=BlockFit(block, lesser_fit))
+    return fit
+
+
 def _read_sweep(fitted: Fitted, saved: Any, reader: ArchiveReader) -> Sweep:
-    fits = {}
-    for name, parts in saved["fits"].items():
-        variable, state = fitted.observed[name].variable, reader.arrays(parts["fill"])
-        fitted.recipe.fill.check(variable, {**fitted.shared_fill_state, **state})
-        model = fitted.recipe.method.restore(variable, reader.arrays(parts["model"]))
-        fits[name] = ColumnFit(model, state)
+    fits = {
+        name: _read_fit(fitted, fitted.observed[name].variable, fit, reader)
+        for name, fit in saved["fits"].items()
+    }
     return Sweep(SweepPlan(**saved["plan"]), fits)
 
 
@@ -146,6 +173,7 @@ def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings]:
         [],
         Trace.model_validate(description["trace"]),
     )
+    require([name in schema.positions for name in fitted.recipe.fill.columns_read()], "options")
     fitted.sweeps.extend(_read_sweep(fitted, saved, reader) for saved in description["sweeps"])
     fillable = {column.name for column in schema.columns if column.fillable}
     require(fillable == fitted.observed.keys() == fitted.sweeps[0].fits.keys(), "list of columns")
