@@ -32,6 +32,8 @@ _MIN_EXPECTED = 20
 # A level or a threshold is named only if it stands for this many rows, and so is no one row's.
 _MIN_NAMED = 5
 _MAX_CONJUNCTS = 4
+# Where few respond, some corner has no response by chance, and each conjunct opens more corners.
+_GROWTH_A_CONJUNCT = 3
 _SAMPLE_ROWS = 20_000
 _CLOCK_STEPS = (86_400, 3600, 60, 1)
 
@@ -134,7 +136,10 @@ class _Remainder:
                 parts = fewer
         if not self._holds(parts := self._recut_all(parts)):
             return None
-        self._rows &= ~self._meeting(parts)
+        group = self._meeting(parts)
+        if group.sum() < MIN_ROWS * _GROWTH_A_CONJUNCT ** (len(parts) - 1):
+            return None
+        self._rows &= ~group
         return joined("and", parts)
 
 

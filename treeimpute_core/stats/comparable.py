@@ -56,22 +56,28 @@ def compare_with_observed(
     categorical: bool,
     donor_weights: Floats | None = None,
 ) -> Comparison:
-    """Fills may follow `donor_weights`, from survey weights or priors, but not every fill does."""
+    """Fills may follow `donor_weights`, from survey weights or priors, wholly or in part."""
     supported, strata, odds = _response_odds(fills.rows, observed.rows, predictors, random)
-    weightings, n_comparable = [], np.inf
-    for given in [np.ones(strata.size), *([] if donor_weights is None else [donor_weights])]:
-        weights = odds * np.bincount(strata)[strata] * _shares_within(strata, given)
-        if not weights.any():
-            continue
-        weightings.append(weights / weights.sum())
-        n_comparable = min(n_comparable, 1 / float(np.square(weightings[-1]).sum()))
+    if not supported.any():
+        return Comparison(fills.values[:0], observed.values, (), 0.0)
+
+    def weigh(given: Floats) -> list[Floats]:
+        by_response = odds * np.bincount(strata)[strata] * _shares_within(strata, given)
+        found = [by_response / by_response.sum()]
         if predictors.usable.size:
             rows = fills.rows[supported]
-            weightings.append(
-                _outcome_weights(rows, observed, given, predictors, random, categorical)
-            )
-    if not weightings:
-        return Comparison(fills.values[:0], observed.values, (), 0.0)
+            found.append(_outcome_weights(rows, observed, given, predictors, random, categorical))
+        return found
+
+    weightings = weigh(np.ones(strata.size))
+    concentration = np.square(weightings[0]).sum()
+    if donor_weights is not None and (odds * donor_weights).any():
+        weighted = weigh(donor_weights)
+        # A draw from a small leaf follows weights only part of the way.
+        halfway = [(a + b) / 2 for a, b in zip(weightings, weighted, strict=True)]
+        weightings += [*weighted, *halfway]
+        concentration = max(concentration, np.square(weighted[0]).sum())
+    n_comparable = 1 / float(concentration)
     return Comparison(fills.values[supported], observed.values, tuple(weightings), n_comparable)
 
 
