@@ -1,8 +1,11 @@
 """Runs on files, as the CLI and the Airflow operators make them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from treeimpute_core.atomic import check_target, replacing
 from treeimpute_core.engine.context import Control
@@ -28,7 +31,17 @@ def _read_for_applying(source: Path, imputer: Imputer) -> TableFile:
         for name, family in families.items()
         if family != "booleans"
     }
-    return read_table(source, imputer.settings, kinds)
+    file = read_table(source, imputer.settings, kinds)
+    table = file.table
+    for column in imputer.fitted.schema.columns if file.text else ():
+        # A batch whose values happen to be whole must not have its fills rounded.
+        at = table.schema.get_field_index(column.name)
+        is_fractional = families[column.name] == "numbers" and not pa.types.is_integer(
+            column.levels.type
+        )
+        if is_fractional and at >= 0 and pa.types.is_integer(table[at].type):
+            table = table.set_column(at, column.name, table[at].cast(pa.float64(), safe=False))
+    return replace(file, table=table)
 
 
 def _write(result: Result, target: Path, source: TableFile) -> Summary:

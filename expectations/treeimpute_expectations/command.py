@@ -30,7 +30,7 @@ _Options = create_model("CheckOptions", __base__=FileOptions, **_FIELDS)
 def check(original: Path, imputed: Path, docs: Path | None, **arguments: Any) -> None:
     """Judge the fills of the table IMPUTED, given its ORIGINAL."""
     if find_spec("great_expectations") is None:
-        raise InputError("check needs Great Expectations: pip install 'treeimpute[gx]'")
+        raise InputError("check needs Great Expectations: install treeimpute with the extra [gx]")
     from treeimpute_core.cli.display import printable, progress
     from treeimpute_expectations.files import validate_files
 

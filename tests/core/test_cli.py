@@ -108,3 +108,10 @@ def test_plugins_lists_all_with_their_options(command):
     output = command("plugins")[1]
     for name, plugin in (METHODS | FILLS).items():
         assert all(word in output for word in [name, *plugin.model_fields])
+
+
+def test_a_batch_of_whole_numbers_keeps_fractional_fills(command):
+    Path("train.csv").write_text("x,y\n1,2.5\n2,2.5\n3,2.5\n")
+    Path("batch.csv").write_text("x,y\n1,3\n2,\n")
+    assert command("fit train.csv model")[0] == command("apply model batch.csv out.csv")[0] == 0
+    assert Path("out.csv").read_text() == "x,y\n1,3\n2,2.5\n"

@@ -31,7 +31,7 @@ def test_the_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "great_expectations", None)
     assert main(["check", "in.csv", "out.csv"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert "treeimpute[gx]" in line
+    assert "extra [gx]" in line
 
 
 def test_help_loads_nothing_heavy():
