@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from treeimpute_core.trees.jit import ROUTINE_OPTIONS
+
 N_LANES = 32
 
 
@@ -130,7 +132,7 @@ def _define_operator(symbol: Any, for_bytes: str, for_floats: str) -> None:
         return getattr(builder, for_bytes if a.type == _BYTES.ir_type else for_floats)(a, b)
 
     apply = _lane_by_lane(build)
-    overload(symbol, jit_options={"forceinline": True, "_nrt": False})(
+    overload(symbol, jit_options=ROUTINE_OPTIONS)(
         lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, _LanesType) else None
     )
 
