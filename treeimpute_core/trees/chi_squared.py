@@ -15,6 +15,8 @@ from treeimpute_core.trees.jit import routine
 
 # The columns of the buffer for `level_statistic`.
 _IN_RUN, _IN_NODE, _SQUARES = range(3)
+# With more degrees of freedom, the approximation is as good and the exact series is long.
+_EXACT_UP_TO = 100
 
 
 @routine
@@ -33,6 +35,25 @@ def one_degree_score(statistic: float, degrees: float) -> float:
         return moderate
     extreme = (math.sqrt(2 * statistic) - math.sqrt(2 * degrees - 1) + 1) ** 2 / 2
     return (extreme + moderate) / 2 if moderate < statistic else extreme
+
+
+@routine
+def exact_score(statistic: float, degrees: int) -> float:
+    """Like `one_degree_score`, but as GUIDE does, with the very p-value of a moderate X²."""
+    score = one_degree_score(statistic, float(degrees))
+    if not 1 < degrees <= _EXACT_UP_TO or statistic >= degrees + 10 * math.sqrt(2 * degrees):
+        return score
+    half, odd = statistic / 2, degrees % 2
+    p = odd * math.erfc(math.sqrt(half))
+    term = math.exp(-half) * (2 * math.sqrt(half / math.pi) if odd else 1.0)
+    for k in range(1, degrees // 2 + 1):
+        p, term = p + term, term * half / (k + odd / 2)
+    # Newton's method on log erfc(root) = log p.
+    root = math.sqrt(score / 2)
+    for _ in range(2):
+        tail = math.erfc(root)
+        root += math.log(tail / p) * tail * math.exp(root * root) * math.sqrt(math.pi) / 2
+    return 2 * root * root
 
 
 @routine

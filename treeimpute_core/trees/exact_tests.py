@@ -11,7 +11,7 @@ import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
 from treeimpute_core.trees.binning import Binned
-from treeimpute_core.trees.chi_squared import level_statistic, new_level_buffer, one_degree_score
+from treeimpute_core.trees.chi_squared import exact_score, level_statistic, new_level_buffer
 from treeimpute_core.trees.grower import Workspace, tally_predictor
 from treeimpute_core.trees.histogram import COUNT, count_gap_bins
 from treeimpute_core.trees.jit import routine
@@ -26,7 +26,7 @@ class Tests(NamedTuple):
     """Per-predictor arrays follow the order of `predictors`."""
 
     predictors: Integers
-    boosts: Floats  # what each score is multiplied by
+    boosts: Floats  # what each X² is multiplied by
     scores: Floats  # the result: X² with one degree of freedom, or 0 for a constant predictor
     cutoffs: Floats  # (2, predictors + 1): by the number that vary, for one predictor and a pair
     groups: Indices  # (predictors, rows), for pairs; one row if there are no such tests
@@ -35,9 +35,7 @@ class Tests(NamedTuple):
     level_buffer: Floats
 
 
-def new_tests(
-    binned: Binned, predictors: Integers, boosts: Floats, n_rows: int, interactions: bool
-) -> Tests:
+def new_tests(binned: Binned, predictors: Integers, n_rows: int, interactions: bool) -> Tests:
     n_codes = int(np.diff(binned.code_starts).max())
     varying = np.maximum(np.arange(predictors.size + 1.0), 2)
     levels = np.array([0.1 / varying, 0.2 / (varying * (varying - 1))])
@@ -45,7 +43,7 @@ def new_tests(
     pairs = interactions and predictors.size <= MAX_PREDICTORS_FOR_PAIRS
     return Tests(
         predictors=predictors,
-        boosts=boosts,
+        boosts=np.ones(predictors.size),
         scores=np.empty(predictors.size),
         cutoffs=cutoffs,
         groups=np.empty((max(1, predictors.size * pairs), n_rows), np.uint32),
@@ -59,7 +57,8 @@ def new_tests(
 def group_bins(work: Workspace, n_bins: int, n_ranges: int, group_of_code: Indices) -> int:
     """Give each gap bin a group, and cut the others at quantiles; return the number of groups.
 
-    A value that equals a quantile falls below it.
+    A value that equals a quantile falls below it. The top value is never in the first range, or a
+    predictor that is mostly at its top would go untested.
     """
     histogram = work.histogram
     n_gaps, n_observed = count_gap_bins(histogram, n_bins), 0
@@ -67,7 +66,7 @@ def group_bins(work: Workspace, n_bins: int, n_ranges: int, group_of_code: Indic
         n_observed += int(histogram.totals[b, COUNT])
     group, rank, last_range = -1, 0, -1
     for b in range(n_bins):
-        own_range = max(0, (rank * n_ranges - 1) // max(n_observed - 1, 1))
+        own_range = max(int(b == n_bins - 1), (rank * n_ranges - 1) // max(n_observed - 1, 1))
         group += b < n_gaps or own_range != last_range
         group_of_code[histogram.codes[b]] = group
         if b >= n_gaps:
@@ -93,15 +92,14 @@ def _group_rows(
     groups = tests.groups[i if for_pairs else 0]
     for j in range(rows.size):
         groups[j] = tests.group_of_code[work.codes[j]]
-    # If most rows hold the top value, one group is left, yet the predictor can still be split.
-    return max(n_groups, min(n_bins, 2))
+    return n_groups
 
 
 @routine
-def _score(tests: Tests, groups: Indices, n_groups: int, run_ends: Integers) -> Any:
+def _test(tests: Tests, groups: Indices, n_groups: int, run_ends: Integers) -> tuple[Any, Any]:
+    """Return X² and its degrees of freedom."""
     statistic, n_filled = level_statistic(groups, n_groups, run_ends, tests.level_buffer)
-    degrees = (n_filled - 1) * (run_ends.size - 1)
-    return one_degree_score(max(statistic, 0.0), degrees) if degrees > 0 else 0.0
+    return max(statistic, 0.0), max((n_filled - 1) * (run_ends.size - 1), 1)
 
 
 @routine
@@ -118,9 +116,8 @@ def score_predictors(
         for i in range(n_predictors):
             tests.n_groups[i] = _group_rows(tests, binned, work, rows, i, for_pairs)
             if not for_pairs:
-                score = (
-                    _score(tests, tests.groups[0], tests.n_groups[i], run_ends) * tests.boosts[i]
-                )
+                statistic, degrees = _test(tests, tests.groups[0], tests.n_groups[i], run_ends)
+                score = exact_score(statistic * tests.boosts[i], degrees)
                 tests.scores[i] = max(score, _LEAST_SCORE) if tests.n_groups[i] > 1 else 0.0
                 n_varying, top = n_varying + (tests.n_groups[i] > 1), max(top, score)
         pair_score = tests.cutoffs[1, n_varying]
@@ -134,7 +131,9 @@ def score_predictors(
                 one, other = tests.groups[i], tests.groups[j]
                 for row in range(rows.size):
                     work.codes[row] = one[row] * width + other[row]
-                score = _score(tests, work.codes, width * height, run_ends)
+                statistic, degrees = _test(tests, work.codes, width * height, run_ends)
+                # A score is at most its X², so few pairs need theirs.
+                score = exact_score(statistic, degrees) if statistic > pair_score else 0.0
                 if score > pair_score:
                     first, second, pair_score = j, i, score
     return first, second, pair_score

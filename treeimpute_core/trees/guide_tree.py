@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from treeimpute_core.trees.arrays import Floats, Integers, Records
+from treeimpute_core.trees.arrays import Integers, Records
 from treeimpute_core.trees.binning import Binned
 from treeimpute_core.trees.chi_squared import find_labels
 from treeimpute_core.trees.exact_tests import Tests, new_tests, score_predictors
@@ -115,10 +113,9 @@ def _grow_guide_tree(rule: _ConstantRule, binned: Binned, work: Workspace, growt
 
 
 def guide_grower(binned: Binned, target: Target, predictors: Integers, shape: GuideShape) -> Grow:
-    boosts: Floats = np.ones(predictors.size)
     return grower_of(
         _grow_guide_tree,
-        lambda n: _ConstantRule(new_tests(binned, predictors, boosts, n, shape.interactions)),
+        lambda n: _ConstantRule(new_tests(binned, predictors, n, shape.interactions)),
         binned,
         target,
         shape.min_leaf,

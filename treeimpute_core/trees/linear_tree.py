@@ -12,14 +12,14 @@ from treeimpute_core.trees.grower import (
     Workspace,
     choose_split,
     grow,
-    new_growth,
-    new_workspace,
     tally_predictor,
 )
 from treeimpute_core.trees.guide_tree import GuideShape, search_predictor, split_most_significant
 from treeimpute_core.trees.histogram import count_gap_bins
 from treeimpute_core.trees.jit import implements, kernel, routine
 from treeimpute_core.trees.layout import GAP_CODES
+from treeimpute_core.trees.linear_leaves import evaluate, fit_linear_models
+from treeimpute_core.trees.losses import NodeRows
 from treeimpute_core.trees.single import Grow, grower_of
 from treeimpute_core.trees.split_search import best_split
 from treeimpute_core.trees.stepwise import (
@@ -34,11 +34,14 @@ from treeimpute_core.trees.target import SAMPLE, Target, target_sample
 _RANGES = 16  # a numeric predictor is cut at one of these many quantiles
 _GROUPS = _RANGES + GAP_CODES
 _LEFT, _ALL, _SCRATCH = range(_GROUPS, _GROUPS + 3)
-_BOOTSTRAPS, _BOOTSTRAP_ROWS = 50, 400
+_CALIBRATION_ROWS = 2000
+_NEAR_ZERO = 0.3  # in mean absolute errors
+_MOST_LOST = 0.7  # uniform errors lose 2/3
 
 
 class _LinearRule(NamedTuple):
     tests: Tests
+    boosts: Floats  # see `selection_boosts`
     fit: Stepwise
     n_terms: Integers  # one number: of the node being split
     signs: Records  # the node's rows, with the sign of the residual as `y`
@@ -152,6 +155,13 @@ def _choose_split(
     if not (n_below and n_above) or fit.unexplained[-1] <= 1e-12 * fit.squares[-1]:
         return False
     work.run_ends[0], work.run_ends[1] = n_below, sample.size
+    # A regressor is boosted as far as the terms explain it: a term fully, its near twin nearly.
+    j = 0
+    for i in range(rule.boosts.size):
+        if not binned.categorical[rule.tests.predictors[i]]:
+            explained = 1 - fit.unexplained[j] / fit.squares[j] if fit.squares[j] > 0 else 0.0
+            rule.tests.boosts[i] = 1 / (1 - min(explained, 1.0) * (1 - 1 / rule.boosts[i]))
+            j += 1
     return split_most_significant(rule, binned, work, sample, by_label, 2, 1, growth, tree)
 
 
@@ -165,7 +175,8 @@ def _new_rule(
 ) -> _LinearRule:
     size = MAX_TERMS + 3
     return _LinearRule(
-        tests=new_tests(binned, predictors, boosts, n_rows, pairs),
+        tests=new_tests(binned, predictors, n_rows, pairs),
+        boosts=boosts,
         fit=new_stepwise(values, predictors[~binned.categorical[predictors]], n_rows),
         n_terms=np.zeros(1, np.int64),
         signs=np.empty(n_rows, SAMPLE),
@@ -182,30 +193,29 @@ def selection_boosts(
     predictors: Integers,
     random: np.random.Generator,
 ) -> Floats:
-    """Return what each predictor's score must be multiplied by for a fair choice.
+    """Return what each predictor's X² must be multiplied by in a node whose model holds it.
 
-    Residuals are uncorrelated with the regressors, which lowers those predictors' scores. With
-    the target resampled so that nothing predicts it, the factor is the one at which regressors
-    win as often as their number warrants (Loh 2002, section 4).
+    Residuals are uncorrelated with the model's terms, so those seldom win (Loh 2002, section 4).
+    One degree of freedom of their X² loses a share that depends only on the shape of the errors,
+    2/π if they are normal. It is estimated from the root's residuals.
     """
-    regressors, boosts = ~binned.categorical[predictors], np.ones(predictors.size)
-    if regressors.all() or not regressors.any():
-        return boosts
-    population, n_rows = target_sample(target), min(target.rows.size, _BOOTSTRAP_ROWS)
-    rule = _new_rule(binned, values, predictors, boosts, n_rows, pairs=False)
-    # With leaves of half the rows, at most the root is split, after it has scored everything.
-    work = new_workspace(binned, n_rows, 0, max(n_rows // 2, 1), max_depth=1)
-    growth, needed = new_growth(binned, work, 1), []
-    for _ in range(_BOOTSTRAPS):
-        work.sample[:] = random.choice(population, n_rows, replace=False)
-        work.sample["y"] = np.sort(random.choice(population["y"], n_rows))
-        rule.tests.scores[:] = 0
-        _grow_linear_tree(rule, binned, work, growth)
-        scores = np.abs(rule.tests.scores)
-        if scores[regressors].max() > 0:
-            needed.append(scores[~regressors].max() / scores[regressors].max())
-    boosts[regressors] = np.clip(np.quantile(needed or [1.0], regressors.mean()), 1, 25)
-    return boosts
+    regressors = ~binned.categorical[predictors]
+    sample = random.permutation(target_sample(target))[:_CALIBRATION_ROWS]
+    root = fit_linear_models(
+        values, predictors[regressors], NodeRows(sample, np.array([[0, sample.size]]))
+    )
+    errors = sample["y"] - evaluate(
+        root, np.zeros(sample.size, np.int64), values, sample["row"].copy()
+    )
+    above = np.mean(errors > 0)
+    if above in (0, 1):
+        return np.ones(predictors.size)
+    errors /= np.abs(errors).mean()
+    density = np.mean(np.abs(errors) < _NEAR_ZERO) / (2 * _NEAR_ZERO)
+    # Fitting a slope turns each sign into sign - 2 * density * error. This is the fall in variance.
+    lost = density * (1 - density * np.mean(errors**2)) / (above * (1 - above))
+    degrees = np.clip(np.diff(binned.code_starts)[predictors] - GAP_CODES - 1, 1, 3)
+    return np.where(regressors, degrees / (degrees - np.clip(lost, 0, _MOST_LOST)), 1.0)
 
 
 def linear_grower(

@@ -45,9 +45,11 @@ def _nearest(
 ) -> Any:
     """Search outwards from the recipient's place in `along`, until no donor can be nearer."""
     x = unit = np.nan
+    sampled = donors.size > MAX_CANDIDATES
     if space.exact:
         x, unit = recipient[space.columns[0]], space.units[space.columns[0]]
-    sampled = x != x and donors.size > MAX_CANDIDATES
+        for column in space.columns:
+            sampled &= recipient[column] != recipient[column]
     middle = count_below(along, x) if x == x else 0
     best, least, tied_weight = donors[0], np.inf, 0.0
     for direction in (1, -1):
