@@ -47,6 +47,16 @@ def test_fills_follow_the_weights(weighted, recipe, fill):
     assert fills.mean() == pytest.approx(0.9, abs=0.1)
 
 
+@pytest.mark.parametrize("method", ["guide-forest"])
+def test_draws_follow_weights_that_no_predictor_explains(method):
+    rng = np.random.default_rng(0)
+    owns = rng.random(3000) < 0.16
+    table = pd.DataFrame({"x": rng.normal(size=3000), "owns": owns * 1.0, "w": 1 + 7 * owns})
+    table.loc[:999, "owns"] = np.nan
+    fills = impute(table, method=method, weight="w")["owns"][:1000]
+    assert fills.mean() == pytest.approx(np.average(owns, weights=table["w"]), abs=0.08)
+
+
 @pytest.mark.parametrize("recipe", ROLE_RECIPES)
 def test_a_row_without_weight_is_filled_but_teaches_nothing(weighted, recipe):
     weighted.loc[200:399, "w"] = 0

@@ -26,6 +26,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 _CELLS_A_BATCH = 4_000_000
 _ROWS_A_BATCH = 32_768
+_MAX_LEAF_GROWTH = 8
 
 
 class Offer(Enum):
@@ -60,6 +61,12 @@ class Variable:
     def n_classes(self) -> int:
         """0 for a numeric variable."""
         return int(self.n_levels[self.position])
+
+    def leaf_size(self, unweighted: int) -> int:
+        """Enlarge a default leaf for unequal weights, which a small leaf follows only in part."""
+        weights = self.weights / self.weights.max()
+        design_effect = weights.size * (weights**2).sum() / weights.sum() ** 2  # Kish's
+        return round(unweighted * min(design_effect**2, _MAX_LEAF_GROWTH))
 
     @cached_property
     def is_whole(self) -> bool:

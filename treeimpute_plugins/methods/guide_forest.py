@@ -36,7 +36,12 @@ class GuideForest(TreeMethod):
     trees: int | None = Field(
         None, ge=1, le=10_000, description="Default: 50, or 16 for a fill that draws from leaves."
     )
-    min_leaf: int = Field(_DEFAULT.min_leaf, ge=1, le=10**9, description="Fewest rows in a leaf.")
+    min_leaf: int | None = Field(
+        None,
+        ge=1,
+        le=10**9,
+        description="Fewest rows in a leaf. Default: 4, more for unequal weights.",
+    )
     predictor_share: float = Field(
         _DEFAULT.predictor_share, gt=0, le=1, description="Share of predictors tested at a node."
     )
@@ -53,7 +58,7 @@ class GuideForest(TreeMethod):
         n_trees = _DEFAULT.n_trees if Offer.PREDICTIONS in problem.needs else _TREES_TO_DRAW_FROM
         shape = ForestShape(
             self.trees or n_trees,
-            self.min_leaf,
+            self.min_leaf or variable.leaf_size(_DEFAULT.min_leaf),
             self.predictor_share,
             self.row_share,
             self.max_rows,
