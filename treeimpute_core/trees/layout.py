@@ -16,14 +16,15 @@ GAP_CODES = 4
 NOT_APPLICABLE = GAP_CODES - 1  # the last reason, so that one cut sets it apart
 MASKED_CODES = 32
 NO_SURROGATE = -1
-AS_LEFT, AS_RIGHT = 1, 0  # the side of the node's own split that a surrogate's side stands for
+# Each side of a surrogate holds how much of a row it sends left at the node, in parts of AS_LEFT.
+AS_LEFT, AS_RIGHT = 2**20, 0
 
 # Positions count from the start of the split's own tree, so trees concatenate as they are.
 SPLIT = np.dtype(
     [
         ("threshold", np.float64),  # x <= threshold goes left; NaN for a categorical predictor
         ("predictor", np.uint32),
-        ("left", np.int32),  # a later split, or ~leaf; in a surrogate, AS_LEFT or AS_RIGHT
+        ("left", np.int32),  # a later split, or ~leaf; in a surrogate, from AS_RIGHT to AS_LEFT
         ("right", np.int32),
         ("left_codes", np.uint32),  # one bit for each code below MASKED_CODES that goes left
         ("right_codes", np.uint32),  # a code in neither mask leaves the row undecided

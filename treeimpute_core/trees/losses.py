@@ -57,7 +57,7 @@ def _constant_losses(
                 elif count_errors:
                     loss = np.float64(row["y"] != likeliest)
                 else:
-                    loss = 1 - 2 * shares[int(row["y"])] + purity
+                    loss = max(1 - 2 * shares[int(row["y"])] + purity, 0.0)  # despite rounding
                 add_loss(out[node], is_held_out, row["weight"] * loss)
         for row in rows[: rows.size if shares.size else 0]:
             shares[int(row["y"])] = 0.0

@@ -16,6 +16,7 @@ from treeimpute_core.trees.losses import HELD_OUT, HELD_OUT_SQUARES, RISK, Losse
 from treeimpute_core.trees.nodes import Nodes, cut_back, list_nodes
 from treeimpute_core.trees.routing import draw_leaves
 from treeimpute_core.trees.single import Grow
+from treeimpute_core.trees.split_search import TIE_MARGIN
 from treeimpute_core.trees.target import Target, target_sample
 
 _ROUNDING = 1e-12
@@ -46,6 +47,8 @@ def _weakest_links(nodes: Nodes, risk: Floats, complexity: Floats) -> None:
         # The price at which the subtree only ties with the node. Raising it prunes descendants,
         # which raises it again, until nothing more goes.
         price, settled = 0.0, nodes.reference[node] < 0
+        # Not a share of the root's risk, beside which one outlier makes every other gain tiny.
+        rounding = _ROUNDING * risk[node]
         while not settled:
             subtree_risk, n_leaves, below = 0.0, 0, node + 1
             while below < nodes.after[node]:
@@ -55,10 +58,17 @@ def _weakest_links(nodes: Nodes, risk: Floats, complexity: Floats) -> None:
                     subtree_risk, n_leaves = subtree_risk + risk[below], n_leaves + 1
                     below = nodes.after[below]
             higher = (risk[node] - subtree_risk) / (n_leaves - 1)
-            settled, price = not higher > price + _ROUNDING, max(price, higher)
-        complexity[node] = price if price > _ROUNDING else 0.0
+            settled, price = not higher > price + rounding, max(price, higher)
+        complexity[node] = price if price > rounding else 0.0
     for node in range(1, risk.size):
         complexity[node] = min(complexity[node], complexity[nodes.parent[node]])
+
+
+def _merge_ties(complexity: Floats) -> Floats:
+    """Make links that are equally weak but for rounding go in one step."""
+    distinct, rank = np.unique(complexity, return_inverse=True)
+    is_new = np.append(True, distinct[1:] > distinct[:-1] * TIE_MARGIN)
+    return distinct[is_new][np.cumsum(is_new)[rank] - 1]
 
 
 def assess(
@@ -72,7 +82,7 @@ def assess(
     complexity = np.zeros(len(table))
     if table[0, RISK] > 0:
         _weakest_links(nodes, table[:, RISK] / table[0, RISK], complexity)
-    return Candidate(tree, pools, nodes, table, complexity, held_out.donors)
+    return Candidate(tree, pools, nodes, table, _merge_ties(complexity), held_out.donors)
 
 
 def _held_out_sums(fold: Candidate, prices: Floats, column: int) -> Floats:
@@ -115,7 +125,10 @@ def grow_candidates(
     random: np.random.Generator,
     mapper: Mapper = map,
 ) -> list[Candidate]:
-    """Return the tree of all rows, then a tree without each fold; folds count from 1."""
+    """Return the tree of all rows, then a tree without each fold; folds count from 1.
+
+    The folds' complexities are in the full tree's units, so a leaf has one price in all of them.
+    """
     donors, sample = target_sample(target), target_sample(target, guesses)
     keys = random.integers(2**64, size=donors.size, dtype=np.uint64)
     fold_of_row = np.full(len(values), -1)
@@ -129,7 +142,13 @@ def grow_candidates(
             (tree, pools), donors, pools_of(held_out, leaves, pools.offsets.size - 1), losses
         )
 
-    return list(mapper(grow_without, range(int(fold_of_donor.max()) + 1)))
+    def mean_risk(candidate: Candidate) -> float:
+        weight = donors["weight"][candidate.pools.donors].sum(dtype=np.float64)
+        return float(candidate.losses[0, RISK] / weight)
+
+    full, *folds = mapper(grow_without, range(int(fold_of_donor.max()) + 1))
+    unit = mean_risk(full) or 1.0
+    return [full, *(f._replace(complexity=f.complexity * (mean_risk(f) / unit)) for f in folds)]
 
 
 def deal_folds(n_donors: int, n_folds: int, random: np.random.Generator) -> Indices:

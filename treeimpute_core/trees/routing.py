@@ -84,7 +84,7 @@ def left_share(splits: Records, rare_levels: Indices, node: int, row: Floats) ->
         if left | right:
             if asked == node:
                 return np.float64(left)
-            return np.float64((split["left"] if left else split["right"]) == AS_LEFT)
+            return (split["left"] if left else split["right"]) / AS_LEFT
         asked = split["surrogate"]
     return np.float64(splits[node]["left_share"])
 

@@ -50,6 +50,16 @@ def _mimic(histogram: Histogram, n_bins: int, categorical: Any) -> tuple[float, 
 
 
 @routine
+def _parts_left(histogram: Histogram, n_bins: int, side: int) -> int:
+    """Return how much of one side of a surrogate the node's own split sends left."""
+    left = right = 0.0
+    for b in range(n_bins):
+        if histogram.goes_left[b] == side:
+            left, right = left + histogram.totals[b, _LEFT], right + histogram.totals[b, _RIGHT]
+    return int(AS_LEFT * (left / (left + right)))
+
+
+@routine
 def add_surrogates(
     predictors: Integers,
     agreements: Floats,
@@ -67,12 +77,12 @@ def add_surrogates(
     """
     split = growth.splits[growth.starts[tree + 1, SPLITS] - 1]
     own_predictor, majority = split["predictor"], split["left_share"] >= 0.5
-    rows, left, decided = work.spare[: sample.size], 0.0, 0.0
+    rows, left, decided, has_gaps = work.spare[: sample.size], 0.0, 0.0, False
     for i in range(sample.size):
         rows[i], work.slots[i] = sample[i], work.goes_left[i]
         weight = abs(sample[i]["weight"])
         if work.slots[i] == UNDECIDED:
-            rows[i]["weight"] = -weight
+            rows[i]["weight"], has_gaps = -weight, True
         else:
             left, decided = left + weight * work.slots[i], decided + weight
 
@@ -98,6 +108,10 @@ def add_surrogates(
         split = add_split(binned, predictor, work, n_bins, growth, tree)
         split["score"] = agreed / decided
         split["left"], split["right"] = (AS_RIGHT, AS_LEFT) if swapped else (AS_LEFT, AS_RIGHT)
+        if not has_gaps:
+            # No child learnt from rows that a surrogate sent, so obeying a weak one would bias.
+            split["left"] = _parts_left(work.histogram, n_bins, 1)
+            split["right"] = _parts_left(work.histogram, n_bins, 0)
         for i in range(sample.size):
             if work.goes_left[i] == UNDECIDED and work.side_of_code[work.codes[i]] != UNDECIDED:
                 work.goes_left[i] = work.side_of_code[work.codes[i]] != swapped
