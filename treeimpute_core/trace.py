@@ -11,7 +11,7 @@ Measure = Literal["value_change", "error", "structure_change"]
 
 
 class Step(BaseModel):
-    """One column in one sweep. Changes are since the sweep before, so the first has none."""
+    """One column in one sweep. Changes are since the round before, so the first round has none."""
 
     sweep: int
     column: str
@@ -26,14 +26,16 @@ class Step(BaseModel):
 
 class Trace(BaseModel):
     sweeps: int = 1
+    sweeps_a_round: int = 1  # more if sweeps of different kinds take turns
     stopped: str = "the method makes one pass"
     steps: list[Step] = []
 
     def means(self, measure: Measure) -> list[float]:
-        """Return the mean over the columns, for each sweep that has the measure."""
+        """Return the mean over the columns, at the end of each round that has the measure."""
         by_sweep: dict[int, list[float]] = {}
         for step in self.steps:
-            if (value := getattr(step, measure)) is not None:
+            value = getattr(step, measure)
+            if value is not None and step.sweep % self.sweeps_a_round == 0:
                 by_sweep.setdefault(step.sweep, []).append(value)
         return [sum(values) / len(values) for values in by_sweep.values()]
 

@@ -1,6 +1,7 @@
 """Measuring each sweep, and deciding whether to make another."""
 
 import hashlib
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -21,9 +22,10 @@ _CELLS_A_BATCH = 4_000_000
 class _Reading(NamedTuple):
     """One column after one sweep."""
 
-    means: Floats  # of the gaps; the likeliest level for a categorical column
+    rows: Indices  # of the gaps
+    means: Floats  # per gap; the likeliest level for a categorical column
     error: float
-    leaves: Integers | None  # per donor
+    leaves: Integers  # per donor; empty if the model has no donor pools
 
 
 def _pairs_together(labels: Integers) -> int:
@@ -31,13 +33,20 @@ def _pairs_together(labels: Integers) -> int:
     return int((sizes * (sizes - 1)).sum())
 
 
-def _structure_change(before: Integers, after: Integers) -> float:
+def _structure_change(before: Integers, after: Integers) -> float | None:
+    if not after.size:
+        return None
     both = _pairs_together(before * (after.max() + 1) + after)
     either = _pairs_together(before) + _pairs_together(after) - both
     return 1 - both / either if either else 0.0
 
 
-def _value_change(problem: Problem, before: Floats, after: Floats) -> float:
+def _value_change(problem: Problem, earlier: _Reading, now: _Reading) -> float | None:
+    # Where a column applies can depend on other fills, so its gaps may differ between sweeps.
+    shared, old, new = np.intersect1d(earlier.rows, now.rows, True, return_indices=True)
+    if not shared.size:
+        return None
+    before, after = earlier.means[old], now.means[new]
     if problem.variable.n_classes:
         return float(np.mean(before != after))
     scale = centre_and_exponent(problem.variable.y)
@@ -69,6 +78,24 @@ def _likeliest(model: ColumnModel, recipients: Recipients) -> Floats:
     return np.concatenate(levels).astype(np.float64)
 
 
+def _read(problem: Problem, model: ColumnModel, gaps: Recipients, *, has_leaves: bool) -> _Reading:
+    leaves = np.zeros(problem.rows.size * has_leaves, np.int64)
+    if has_leaves:
+        pools = model.donor_pools()
+        leaves[pools.donors] = pool_of_each(pools)
+    error = _error(problem, model, gaps.context)
+    return _Reading(gaps.rows, _likeliest(model, gaps), error, leaves)
+
+
+def _digest(readings: Mapping[str, _Reading]) -> bytes:
+    """Cover the models too: under draws, a few gaps' means may recur by chance."""
+    digest = hashlib.blake2b()
+    for reading in readings.values():
+        for part in reading:
+            digest.update(np.asarray(part).tobytes())
+    return digest.digest()
+
+
 class Monitor:
     """Follows the conditional means of the gaps, because draws never settle.
 
@@ -78,10 +105,11 @@ class Monitor:
     def __init__(
         self, method: IterativeMethod, criteria: Sequence[Criterion], values: Floats
     ) -> None:
-        self.trace = Trace(sweeps=0)
+        self.trace = Trace(sweeps=0, sweeps_a_round=method.sweeps_a_round)
         self._method, self._criteria, self._values = method, criteria, values
         self._means = values
-        self._readings: dict[str, _Reading] = {}
+        # The last round's readings, oldest first.
+        self._round: deque[dict[str, _Reading]] = deque([{}] * method.sweeps_a_round)
         self._sweep_of_digest: dict[bytes, int] = {}
 
     def observe(
@@ -94,47 +122,44 @@ class Monitor:
         """Add a sweep to the trace."""
         self.trace.sweeps += 1
         seen = self._means if filled_predictors else self._values
+        earlier, has_leaves = self._round.popleft(), Offer.DONOR_POOLS in self._method.offers
 
-        def read(name: str) -> tuple[_Reading, Step]:
-            (problem, model), before, leaves = fits[name], self._readings.get(name), None
-            if Offer.DONOR_POOLS in self._method.offers:
-                pools, leaves = model.donor_pools(), np.zeros(problem.rows.size, np.int64)
-                leaves[pools.donors] = pool_of_each(pools)
-            means = _likeliest(model, problem.as_recipients(gaps[name], context, seen))
-            now = _Reading(means, _error(problem, model, context), leaves)
-            step = Step(
+        def measure(name: str) -> tuple[_Reading, Step]:
+            (problem, model), before = fits[name], earlier.get(name)
+            recipients = problem.as_recipients(gaps[name], context, seen)
+            now = _read(problem, model, recipients, has_leaves=has_leaves)
+            return now, Step(
                 sweep=self.trace.sweeps,
                 column=name,
-                value_change=None
-                if before is None
-                else _value_change(problem, before.means, means),
+                value_change=_value_change(problem, before, now) if before else None,
                 error=now.error,
-                structure_change=None
-                if before is None or before.leaves is None or leaves is None
-                else _structure_change(before.leaves, leaves),
+                structure_change=_structure_change(before.leaves, now.leaves) if before else None,
             )
-            return now, step
 
-        results, self._means = context.map(read, gaps), self._values.copy()
-        for name, (reading, step) in zip(gaps, results, strict=True):
-            self._means[gaps[name], fits[name][0].variable.position] = reading.means
-            self._readings[name] = reading
+        results, self._means = context.map(measure, gaps), self._values.copy()
+        self._round.append({step.column: reading for reading, step in results})
+        for reading, step in results:
+            self._means[reading.rows, fits[step.column][0].variable.position] = reading.means
             self.trace.steps.append(step)
 
-    def _reason_to_stop(self) -> str | None:
-        sweep = self.trace.sweeps
-        if not self._readings:
-            return "the training table has no gaps to fill"
-        digest = hashlib.blake2b(b"".join(r.means.tobytes() for r in self._readings.values()))
-        repeated = self._sweep_of_digest.get(digest.digest())
-        self._sweep_of_digest[digest.digest()] = sweep
-        if sweep > 1 and self._criteria:
+    def _judge_round(self) -> str | None:
+        sweep, round_length = self.trace.sweeps, self.trace.sweeps_a_round
+        digest = _digest(self._round[-1])
+        repeated, self._sweep_of_digest[digest] = self._sweep_of_digest.get(digest), sweep
+        if sweep > round_length and self._criteria:
             verdicts = [criterion.holds(self.trace) for criterion in self._criteria]
             if all(verdicts) or (any(verdicts) and self._method.stop_when == "any"):
                 return "; ".join(filter(None, verdicts))
-        if repeated is not None and repeated < sweep - 1:
+        if repeated is not None and repeated < sweep - round_length:
             return f"a cycle: sweep {sweep} repeated sweep {repeated}"
-        return "max_sweeps was reached" if sweep >= self._method.max_sweeps else None
+        return None
+
+    def _reason_to_stop(self) -> str | None:
+        if not self.trace.steps:
+            return "the training table has no gaps to fill"
+        if self.trace.sweeps % self.trace.sweeps_a_round == 0 and (reason := self._judge_round()):
+            return reason
+        return "max_sweeps was reached" if self.trace.sweeps >= self._method.max_sweeps else None
 
     def should_stop(self) -> bool:
         """Call once after each sweep. If true, the trace says why."""

@@ -25,6 +25,11 @@ class IterativeMethod(Method):
     stop_when: Literal["all", "any"] = Field("all", description="How many criteria must hold.")
     max_sweeps: int = Field(10, ge=1, le=1000, description="The cap on sweeps.")
 
+    @property
+    def sweeps_a_round(self) -> int:
+        """How many kinds of sweep take turns. Only sweeps of one kind are compared."""
+        return 1
+
     @abstractmethod
     def plan(self, sweep: int) -> SweepPlan:
         """Plan a sweep after the first; the second is number 2."""
@@ -35,4 +40,4 @@ class Criterion(Plugin):
 
     @abstractmethod
     def holds(self, trace: Trace) -> str | None:
-        """After the second or a later sweep, say in a few words why to stop, or return None."""
+        """After the second or a later round, say in a few words why to stop, or return None."""

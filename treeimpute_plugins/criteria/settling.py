@@ -1,6 +1,6 @@
 """Convergence criteria for iterative methods.
 
-Trees refitted on new draws keep differing by chance, so a change may never reach its tolerance.
+Trees refitted on new fills keep differing by chance, so a change may never reach its tolerance.
 Like missForest's rule (Stekhoven and Bühlmann 2012), each criterion therefore also holds once
 its change has stopped shrinking.
 """
@@ -15,15 +15,18 @@ from treeimpute_core.plugin_api import Criterion, Trace, hookimpl
 _STALLED = 0.9
 
 
-def _settled(what: str, changes: list[float], tolerance: float) -> str | None:
-    if changes and changes[-1] <= tolerance:
-        return f"the change in {what} fell to {changes[-1]:.2g}"
-    if len(changes) > 1 and changes[-1] >= _STALLED * changes[-2]:
-        return f"the change in {what} stopped shrinking, at {changes[-1]:.2g}"
-    return None
+class _Settling(Criterion):
+    stop_on_stall: bool = Field(True, description="Also hold once the change stops shrinking.")
+
+    def _settled(self, what: str, changes: list[float], tolerance: float) -> str | None:
+        if changes and changes[-1] <= tolerance:
+            return f"the change in {what} fell to {changes[-1]:.2g}"
+        if self.stop_on_stall and len(changes) > 1 and changes[-1] >= _STALLED * changes[-2]:
+            return f"the change in {what} stopped shrinking, at {changes[-1]:.2g}"
+        return None
 
 
-class ValuesSettled(Criterion):
+class ValuesSettled(_Settling):
     """The gaps' conditional means have settled."""
 
     name = "values"
@@ -31,10 +34,10 @@ class ValuesSettled(Criterion):
     value_tolerance: float = Field(0.01, ge=0, description="In standard deviations, or a share.")
 
     def holds(self, trace: Trace) -> str | None:
-        return _settled("imputed values", trace.means("value_change"), self.value_tolerance)
+        return self._settled("imputed values", trace.means("value_change"), self.value_tolerance)
 
 
-class ErrorSettled(Criterion):
+class ErrorSettled(_Settling):
     """The models' predictive ability has settled."""
 
     name = "error"
@@ -43,10 +46,10 @@ class ErrorSettled(Criterion):
 
     def holds(self, trace: Trace) -> str | None:
         changes = [abs(after - before) for before, after in pairwise(trace.means("error"))]
-        return _settled("predictive ability", changes, self.error_tolerance)
+        return self._settled("predictive ability", changes, self.error_tolerance)
 
 
-class StructureSettled(Criterion):
+class StructureSettled(_Settling):
     """The trees put the same donors together as before."""
 
     name = "structure"
@@ -54,7 +57,8 @@ class StructureSettled(Criterion):
     structure_tolerance: float = Field(0.05, ge=0, description="As a share of pairs of donors.")
 
     def holds(self, trace: Trace) -> str | None:
-        return _settled("tree structure", trace.means("structure_change"), self.structure_tolerance)
+        changes = trace.means("structure_change")
+        return self._settled("tree structure", changes, self.structure_tolerance)
 
 
 @hookimpl

@@ -33,6 +33,7 @@ from treeimpute_core.plugin_api import (
 )
 
 _DEFAULT = CartShape()
+_DEEPEST = 100
 
 
 class IterativeCart(PrunedTreeMethod, IterativeMethod):
@@ -44,7 +45,9 @@ class IterativeCart(PrunedTreeMethod, IterativeMethod):
         "observed", description="What later sweeps are fitted on."
     )
     min_leaf: int = Field(_DEFAULT.min_leaf, ge=1, le=10**9, description="Fewest rows in a leaf.")
-    max_depth: int = Field(_DEFAULT.max_depth, ge=1, le=100, description="Most levels of splits.")
+    max_depth: int | None = Field(
+        None, ge=1, le=_DEEPEST, description="Most levels of splits. Default: 30, and one a class."
+    )
     surrogates: int = Field(_DEFAULT.max_surrogates, ge=0, le=50, description="Most a split.")
     folds: int | None = Field(
         None, ge=0, le=100, description="Of cross-validation. Default: 5, or 0 to draw from leaves."
@@ -52,6 +55,10 @@ class IterativeCart(PrunedTreeMethod, IterativeMethod):
     prune_by: Literal["shares", "errors"] = Field(
         "shares", description="For levels: squared error of their shares, or misclassification."
     )
+
+    @property
+    def sweeps_a_round(self) -> int:
+        return 2 if self.path == "paper" else 1
 
     def plan(self, sweep: int) -> SweepPlan:
         if self.path == "paper":
@@ -62,10 +69,12 @@ class IterativeCart(PrunedTreeMethod, IterativeMethod):
         return bin_predictors(matrix.values, matrix.n_levels, exact=True, mapper=context.map)
 
     def fit(self, problem: Problem, prepared: Binned, context: Context) -> ColumnModel:
+        # Gini impurity tends to split off one class at a time, so many classes need depth.
+        depth = min(_DEFAULT.max_depth + problem.variable.n_classes, _DEEPEST)
         shape = CartShape(
             min_leaf=self.min_leaf,
             min_split=3 * self.min_leaf,
-            max_depth=self.max_depth,
+            max_depth=self.max_depth or depth,
             max_surrogates=self.surrogates,
             # New rows may have gaps anywhere, but only until the first sweep has filled them.
             always_surrogates=problem.sweep == 1 or not self.plan(problem.sweep).filled_predictors,
