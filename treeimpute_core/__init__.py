@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from treeimpute_core.imputer import Imputer, impute
     from treeimpute_core.predictor import Predictor
     from treeimpute_core.settings import Settings
+    from treeimpute_core.stats.population import estimate_mean, response_propensities
     from treeimpute_core.summary import Summary
 
 __all__ = [
@@ -22,7 +23,9 @@ __all__ = [
     "Result",
     "Settings",
     "Summary",
+    "estimate_mean",
     "impute",
+    "response_propensities",
 ]
 
 # Imported on first use, so that `--help` and DAG files load neither numba nor pandas.
@@ -33,7 +36,9 @@ _HOMES = {
     "Result": "engine.results",
     "Settings": "settings",
     "Summary": "summary",
+    "estimate_mean": "stats.population",
     "impute": "imputer",
+    "response_propensities": "stats.population",
 }
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from treeimpute_core.engine.context import Control, running
 from treeimpute_core.engine.contracts import Recipients, Variable
+from treeimpute_core.engine.filling import _by_model
 from treeimpute_core.engine.fitted import matrix_of
 from treeimpute_core.engine.iteration import IterativeMethod
 from treeimpute_core.engine.recipe import resolve
@@ -29,8 +30,8 @@ def aimed_at(target: str, table: Container, options: Mapping[str, Any]) -> Setti
     settings = settings_from(options, _MEANS, {"columns": target})
     cells = table.cells(target) if target in table.positions else None
     # Asked for by name, numbers are no identifier, however distinct they are.
-    is_number = cells is not None and family_of(cells.type) == "numbers"
-    kind = {target: "numeric"} if is_number and not pa.types.is_dictionary(cells.type) else {}
+    is_plain = cells is not None and not pa.types.is_dictionary(cells.type)
+    kind = {target: "numeric"} if cells and is_plain and family_of(cells.type) == "numbers" else {}
     outcome = tuple(name for name in settings.outcome if name != target)
     return settings.model_copy(update={"kinds": kind | settings.kinds, "outcome": outcome})
 
@@ -102,14 +103,14 @@ class Predictor:
         values = np.full((container.n_rows, len(columns)), np.nan)
         predictors = Schema(tuple(columns[j] for j in variable.predictors), {})
         values[:, variable.predictors] = predictors.encode(container)
-        rows, model = np.arange(len(values), dtype=np.uint32), fitted.fit_of(self.target, 0).model
-        if not rows.size:
-            return np.empty((0, variable.n_classes) if variable.n_classes else 0)
+        rows, matrix = np.arange(len(values), dtype=np.uint32), matrix_of(fitted.schema, values)
+        means = np.empty((rows.size, variable.n_classes) if variable.n_classes else rows.size)
         with running(settings.seed, settings.threads) as context:
-            matrix = matrix_of(fitted.schema, values)
-            return model.predict(
-                Recipients(variable, matrix, rows, rows.astype(np.uint64), context)
-            )
+            everyone = Recipients(variable, matrix, rows, rows.astype(np.uint64), context)
+            for fit, some in _by_model(fitted.fit_of(self.target, 0), everyone):
+                if some.rows.size:
+                    means[some.rows] = fit.model.predict(some)
+        return means
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Return each row's conditional mean, unrounded, or its likeliest level."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from treeimpute_core.cli.estimation import mean, propensity
 from treeimpute_core.cli.options import PATH, given_options, settings_options
 from treeimpute_core.engine.registry import installed
 from treeimpute_core.errors import InputError
@@ -73,6 +74,30 @@ def apply(model: Path, source: Path, target: Path, **arguments: Any) -> None:
     with progress() as control:
         summary, _ = apply_file(model, source, target, given_options(arguments), control)
     print_summary(summary)
+
+
+@cli.command()
+@click.argument("model", type=PATH)
+@click.argument("column")
+@click.option("--svg", metavar="FILE", type=PATH, help="Also write a picture.")
+@click.option("--depth", default=4, help="Levels of splits to show or to score. Default: 4.")
+@click.option("--sweep", type=int, help="Of an iterative method, from 1. Default: the last.")
+def explain(model: Path, column: str, svg: Path | None, depth: int, sweep: int | None) -> None:
+    """Show the tree of COLUMN in a saved MODEL, or its forest's variable importance."""
+    from treeimpute_core.atomic import check_target, replacing
+    from treeimpute_core.explain import explain
+    from treeimpute_core.imputer import Imputer
+
+    explanation = explain(Imputer.load(model), column, depth=depth, sweep=sweep)
+    if svg:
+        check_target(svg, model)
+        with replacing(svg) as scratch:
+            scratch.write_text(explanation.svg(), encoding="utf-8")
+    print(explanation.text())
+
+
+cli.add_command(mean)
+cli.add_command(propensity)
 
 
 @cli.command()
