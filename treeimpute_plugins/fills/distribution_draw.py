@@ -10,6 +10,7 @@ import numpy as np
 from treeimpute_core.plugin_api import (
     Arrays,
     ColumnModel,
+    DonorPools,
     Donors,
     Fill,
     Floats,
@@ -24,9 +25,18 @@ from treeimpute_core.plugin_api import (
     scaled,
     unscaled,
 )
+from treeimpute_plugins.fills.grid import step_of
 
 # Beyond this in both shape parameters, a beta distribution is as good as normal.
 _NEARLY_NORMAL = 1e4
+
+
+def _moments(pools: DonorPools, x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return each pool's mean and variance. `x` and `weights` follow `pools.donors`."""
+    pool = pool_of_each(pools)
+    shares = weights / np.maximum(np.bincount(pool, weights), 1e-300)[pool]
+    mean = np.add.reduceat(shares * x, pools.offsets[:-1])
+    return mean, np.add.reduceat(shares * (x - mean[pool]) ** 2, pools.offsets[:-1])
 
 
 def _beta_quantiles(mean: Floats, variance: Floats, levels: Floats) -> Floats:
@@ -57,17 +67,22 @@ class DistributionDraw(Fill):
         others = variable.y[variable.y != 0]
         if variable.n_classes or not others.size or others[0] == others[-1]:
             return Donors(donors)
-        scale, y, pool = centre_and_exponent(others), variable.y[pools.donors], pool_of_each(pools)
+        scale, y = centre_and_exponent(others), variable.y[pools.donors]
         low, high = scaled(others[[0, -1]], *scale)
-        weights = variable.weights[pools.donors] * (y != 0)
-        weights /= np.maximum(np.bincount(pool, weights), 1e-300)[pool]
         x = (scaled(y.clip(others[0], others[-1]), *scale) - low) / (high - low)
-        mean = np.add.reduceat(weights * x, pools.offsets[:-1])
-        variance = np.add.reduceat(weights * (x - mean[pool]) ** 2, pools.offsets[:-1])
-        levels = _beta_quantiles(mean[chosen], variance[chosen], recipients.uniforms(1))
-        drawn = unscaled(low + levels * (high - low), *scale).clip(others[0], others[-1])
-        drawn, donated = np.rint(drawn) if variable.is_whole else drawn, variable.y[donors]
-        as_donated = (donated == 0) | (drawn == 0) | (variance[chosen] < 1e-30)
+        moments = _moments(pools, x, variable.weights[pools.donors] * (y != 0))
+        mean, variance = (moment[chosen] for moment in moments)
+        step = step_of(variable)
+        squared_step = (step / (others[-1] - others[0])) ** 2 if step else 0.0
+        # Rounding at random keeps the mean, and adds a sixth of a squared step to the variance.
+        unrounded = np.maximum(variance - squared_step / 6, 0)
+        levels = _beta_quantiles(mean, unrounded, recipients.uniforms(1))
+        drawn = unscaled(low + levels * (high - low), *scale)
+        if step:
+            drawn = others[0] + step * np.floor((drawn - others[0]) / step + recipients.uniforms(2))
+        drawn, donated = drawn.clip(others[0], others[-1]), variable.y[donors]
+        # A leaf whose values lie within a step or so of each other has nothing to smooth.
+        as_donated = (donated == 0) | (drawn == 0) | (variance < max(squared_step, 1e-30))
         return Values(np.where(as_donated, donated, drawn))
 
 

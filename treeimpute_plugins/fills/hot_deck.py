@@ -3,8 +3,10 @@
 The model holds whole training rows, which the other fills do not need.
 """
 
+from typing import Annotated
+
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from treeimpute_core.plugin_api import (
     Arrays,
@@ -26,6 +28,8 @@ from treeimpute_core.plugin_api import (
     require,
 )
 
+_TOO_MANY_FOR_CHANCE = 20  # values that all differ
+
 
 def _spread(column: Floats) -> float:
     """The distance that counts as 1: the range of the middle 90% of the values, else of all."""
@@ -45,8 +49,8 @@ class HotDeck(Fill):
     donates = True
 
     nearest_by: Names = Field((), description="Time or place columns; else all predictors.")
-    units: dict[str, PositiveFloat] = Field(
-        {}, description="For a column, the difference that counts as 1; else its spread."
+    units: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
+        {}, description="A column's difference that counts as 1 (times: seconds); else its spread."
     )
 
     def columns_read(self) -> tuple[str, ...]:
@@ -54,7 +58,20 @@ class HotDeck(Fill):
             raise InputError(f"option units names {name!r}, which is not in nearest_by")
         return self.nearest_by
 
+    def _check_levels(self, name: str, n_levels: int, n_observed: int) -> None:
+        if name in self.units:
+            raise InputError(f"option units names {name!r}, whose levels are only equal or not")
+        if n_levels == n_observed >= _TOO_MANY_FOR_CHANCE:
+            raise InputError(
+                f"nearest_by names {name!r}, which holds text or levels that all differ, so no "
+                "donor is nearer than another: convert it to dates or numbers"
+            )
+
     def prepare(self, matrix: Matrix, context: Context) -> Arrays:
+        for name in self.nearest_by:
+            column = matrix.names.index(name)
+            if n_levels := matrix.n_levels[column]:
+                self._check_levels(name, n_levels, np.isfinite(matrix.values[:, column]).sum())
         units = [
             self.units.get(name) or _spread(column)
             for name, column in zip(matrix.names, matrix.values.T, strict=True)
@@ -69,17 +86,21 @@ class HotDeck(Fill):
         return {"donor_rows": problem.rows, "compared": compared}
 
     def notes(self, recipients: Recipients, state: Arrays) -> list[str]:
-        notes = []
+        counts = {}
         for name in self.nearest_by:
-            column = recipients.matrix.names.index(name)
-            if name == recipients.variable.name or not state["units"][column]:
+            if name == recipients.variable.name:
                 continue
+            column = recipients.matrix.names.index(name)
             theirs = state["rows"][state["donor_rows"], column]
             own = recipients.matrix.values[recipients.rows, column]
-            outside = (own < np.fmin.reduce(theirs)) | (own > np.fmax.reduce(theirs))
-            if n_outside := int(outside.sum()):
-                notes.append(f"{n_outside:,} recipients lie outside the donors' range of {name!r}")
-        return notes
+            known = own[~np.isnan(own)]
+            if state["units"][column]:
+                inside = (known >= np.fmin.reduce(theirs)) & (known <= np.fmax.reduce(theirs))
+                counts[f"lie outside the donors' range of {name!r}"] = (~inside).sum()
+            else:
+                counts[f"share their {name!r} with no donor"] = (~np.isin(known, theirs)).sum()
+            counts[f"lack {name!r}, so it did not choose their donor"] = own.size - known.size
+        return [f"{count:,} recipients {what}" for what, count in counts.items() if count]
 
     def check(self, variable: Variable, state: Arrays) -> None:
         rows, units, donor_rows, compared = (

@@ -3,7 +3,6 @@
 import numpy as np
 
 from treeimpute_core.plugin_api import (
-    CROSS_FITTING_FOLDS,
     Arrays,
     Context,
     Floats,
@@ -12,6 +11,9 @@ from treeimpute_core.plugin_api import (
     Variable,
     require,
 )
+
+# Predictions that differ by this share of a typical residual are as good as equal.
+_NEAR = 0.2
 
 
 def rank_donors(out_of_bag: Floats, context: Context) -> Arrays:
@@ -30,26 +32,35 @@ def check_ranking(variable: Variable, state: Arrays) -> None:
     require(predictions[1:] >= predictions[:-1], "predictions")
 
 
-def _equal_range(ascending: Floats, values: Floats) -> tuple[Integers, Integers]:
-    return np.searchsorted(ascending, values), np.searchsorted(ascending, values, "right")
+def _windows(
+    predicted: Floats, theirs: Floats, y: Floats, neighbours: int
+) -> tuple[Integers, Integers]:
+    """Return the slice of the ranked donors that each row draws from.
+
+    It holds the `neighbours` nearest, and all others that are near for the size of those donors'
+    residuals. Where many rows share a prediction, as in a leaf or a level, they would otherwise
+    share a handful of donors, and typical ones: an extreme value pushes its own out-of-bag
+    prediction away.
+    """
+    # Quarters, so that no sum or difference overflows.
+    predicted, theirs, y, k = predicted / 4, theirs / 4, y / 4, min(neighbours, theirs.size)
+    first = np.searchsorted(theirs[:-k] + theirs[k:], 2 * predicted)
+    running = np.append(0, (np.abs(y - theirs) / y.size).cumsum())
+    reach = _NEAR * (running[first + k] - running[first]) / k * y.size
+    low = np.minimum(theirs[first], predicted - reach)
+    high = np.maximum(theirs[first + k - 1], predicted + reach)
+    return np.searchsorted(theirs, low), np.searchsorted(theirs, high, "right")
 
 
 def match_donors(
     predicted: Floats, recipients: Recipients, state: Arrays, neighbours: int
 ) -> tuple[Integers, Floats]:
     """Return a donor for each row, drawn by weight, and that donor's prediction."""
-    donors, theirs = state["donors"], state["predictions"]
-    low, high = _equal_range(theirs, predicted)
-    # A single tree predicts one value for a whole leaf, and its folds predict a few others. The
-    # window then spans the leaf, or all its recipients would share a handful of donors.
-    beside = [_equal_range(theirs, theirs[at.clip(0, theirs.size - 1)]) for at in (low - 1, high)]
-    run = np.minimum(*(stop - start for start, stop in beside))
-    size = np.where(high > low, high - low, CROSS_FITTING_FOLDS * (run - 1))
-    size = size.clip(min=neighbours).clip(max=theirs.size)
-    start = ((low + high - size) // 2).clip(0, theirs.size - size)
-    running = np.append(0, recipients.variable.weights[donors].cumsum())
-    wanted = running[start] + recipients.uniforms() * (running[start + size] - running[start])
-    chosen = (np.searchsorted(running, wanted, "right") - 1).clip(start, start + size - 1)
+    donors, theirs, variable = state["donors"], state["predictions"], recipients.variable
+    start, stop = _windows(predicted, theirs, variable.y[donors], neighbours)
+    running = np.append(0, variable.weights[donors].cumsum())
+    wanted = running[start] + recipients.uniforms() * (running[stop] - running[start])
+    chosen = (np.searchsorted(running, wanted, "right") - 1).clip(start, stop - 1)
     return donors[chosen], theirs[chosen]
 
 

@@ -2,7 +2,7 @@
 
 The residual comes from a donor whose out-of-bag prediction is near the row's own, so the spread
 follows the level, and it is not shrunk by the model having seen that donor. Unlike a donor's
-value, the sum follows a trend between and beyond the donors.
+value, the sum follows a trend between the donors.
 """
 
 import numpy as np
@@ -21,13 +21,14 @@ from treeimpute_core.plugin_api import (
     Variable,
     hookimpl,
 )
+from treeimpute_plugins.fills.grid import step_of
 from treeimpute_plugins.fills.matching import check_ranking, draw_levels, match_donors, rank_donors
 
 
-def _plausible(variable: Variable, drawn: Floats, donated: Floats) -> Floats:
+def _shifted(variable: Variable, donated: Floats, shift: Floats) -> Floats:
     """Fall back on the donor's own value outside the column's range, and at its spike at zero."""
-    y = variable.y
-    drawn = np.rint(drawn) if variable.is_whole else drawn
+    y, step = variable.y, step_of(variable)
+    drawn = donated + (np.rint(shift / step) * step if step else shift)
     at_spike = ((donated == 0) | (drawn == 0)) & (np.count_nonzero(y == 0) > 1)
     return np.where((drawn >= y[0]) & (drawn <= y[-1]) & ~at_spike, drawn, donated)
 
@@ -39,7 +40,7 @@ class ResidualDraw(Fill):
     needs = frozenset({Offer.PREDICTIONS, Offer.OUT_OF_BAG})
     draws = True
 
-    neighbours: int = Field(20, ge=1, le=10**9, description="Donors to draw a residual among.")
+    neighbours: int = Field(20, ge=1, le=10**9, description="Fewest donors to draw among.")
 
     def needs_for(self, *, categorical: bool) -> frozenset[Offer]:
         return self.needs - {Offer.OUT_OF_BAG} if categorical else self.needs
@@ -58,9 +59,8 @@ class ResidualDraw(Fill):
         if variable.n_classes:
             return Values(draw_levels(predicted, recipients))
         donors, theirs = match_donors(predicted, recipients, state, self.neighbours)
-        donated = variable.y[donors]
         with np.errstate(over="ignore"):
-            return Values(_plausible(variable, donated + (predicted - theirs), donated))
+            return Values(_shifted(variable, variable.y[donors], predicted - theirs))
 
 
 @hookimpl
