@@ -9,10 +9,10 @@ from treeimpute_core.engine.context import Control, running
 from treeimpute_core.engine.filling import fill_matrix
 from treeimpute_core.engine.fitted import Fitted
 from treeimpute_core.engine.fitting import fit_table
-from treeimpute_core.engine.model_file import load_model, save_model
 from treeimpute_core.engine.recipe import resolve
 from treeimpute_core.engine.results import Result, build_result
 from treeimpute_core.engine.row_keys import row_keys
+from treeimpute_core.engine.storage.model_file import load_model, save_model
 from treeimpute_core.errors import GapsLeftWarning, InputError
 from treeimpute_core.settings import ApplySettings, Settings, settings_from, validated
 from treeimpute_core.summary import INTENDED

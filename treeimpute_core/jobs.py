@@ -17,7 +17,7 @@ from treeimpute_core.tables.cells import family_of
 from treeimpute_core.tables.files.formats import TableFile, check_format, read_table, write_table
 
 
-def _read_for_fitting(source: Path, imputer: Imputer) -> TableFile:
+def read_for_fitting(source: Path, imputer: Imputer) -> TableFile:
     settings = imputer.settings
     kinds = {name: "text" if k == "identifier" else k for name, k in settings.kinds.items()}
     return read_table(source, settings, kinds)
@@ -58,7 +58,7 @@ def impute_file(
     imputer = Imputer(**options)
     check_format(target)
     check_target(target, source)
-    file = _read_for_fitting(source, imputer)
+    file = read_for_fitting(source, imputer)
     return _write(imputer.run_once(file.table, control=control), target, file)
 
 
@@ -67,7 +67,7 @@ def fit_file(
 ) -> Imputer:
     imputer = Imputer(**options)
     check_target(model, source)
-    imputer.fit(_read_for_fitting(source, imputer).table, control=control).save(model)
+    imputer.fit(read_for_fitting(source, imputer).table, control=control).save(model)
     return imputer
 
 

@@ -17,18 +17,18 @@ from treeimpute_core.engine.contracts import (
 from treeimpute_core.engine.cross_fitting import CROSS_FITTING_FOLDS
 from treeimpute_core.engine.hookspecs import hookimpl
 from treeimpute_core.engine.iteration import Criterion, IterativeMethod, SweepPlan
-from treeimpute_core.engine.linear_model import LinearTreeModel
-from treeimpute_core.engine.pruned_method import PrunedTreeMethod
-from treeimpute_core.engine.tree_model import TreeMethod, TreeModel
+from treeimpute_core.engine.models.linear_model import LinearTreeModel
+from treeimpute_core.engine.models.pruned_method import PrunedTreeMethod
+from treeimpute_core.engine.models.tree_model import TreeMethod, TreeModel
 from treeimpute_core.errors import InputError
 from treeimpute_core.settings import Names
 from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Floats, Indices, Integers
 from treeimpute_core.trees.binning import Binned, bin_predictors
-from treeimpute_core.trees.cart import CartShape, cart_grower
 from treeimpute_core.trees.donors import draw_from_pools, median_donors
-from treeimpute_core.trees.forest import ForestShape, grow_forest
-from treeimpute_core.trees.guide_tree import GuideShape, guide_grower
+from treeimpute_core.trees.exhaustive.cart import CartShape, cart_grower
+from treeimpute_core.trees.guide.forest import ForestShape, grow_forest
+from treeimpute_core.trees.guide.guide_tree import GuideShape, guide_grower
 from treeimpute_core.trees.layout import (
     DonorPools,
     PoolShares,
@@ -36,8 +36,8 @@ from treeimpute_core.trees.layout import (
     pool_of_each,
     single_leaf,
 )
-from treeimpute_core.trees.linear_leaves import Regressors, linear_losses, scale_regressors
-from treeimpute_core.trees.linear_tree import linear_grower, selection_boosts
+from treeimpute_core.trees.linear.linear_leaves import Regressors, linear_losses, scale_regressors
+from treeimpute_core.trees.linear.linear_tree import linear_grower, selection_boosts
 from treeimpute_core.trees.losses import constant_losses
 from treeimpute_core.trees.nearest import Space, nearest_in_pools
 from treeimpute_core.trees.prediction import predict_out_of_bag

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from treeimpute_core.engine.context import Control, running
 from treeimpute_core.engine.contracts import Recipients, Variable
-from treeimpute_core.engine.filling import _by_model
+from treeimpute_core.engine.filling import by_model
 from treeimpute_core.engine.fitted import matrix_of
 from treeimpute_core.engine.iteration import IterativeMethod
 from treeimpute_core.engine.recipe import resolve
@@ -107,7 +107,7 @@ class Predictor:
         means = np.empty((rows.size, variable.n_classes) if variable.n_classes else rows.size)
         with running(settings.seed, settings.threads) as context:
             everyone = Recipients(variable, matrix, rows, rows.astype(np.uint64), context)
-            for fit, some in _by_model(fitted.fit_of(self.target, 0), everyone):
+            for fit, some in by_model(fitted.fit_of(self.target, 0), everyone):
                 if some.rows.size:
                     means[some.rows] = fit.model.predict(some)
         return means

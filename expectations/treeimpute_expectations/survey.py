@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treeimpute_core.engine.scope import Scope
+from treeimpute_core.engine.scopes.scope import Scope
 from treeimpute_core.errors import unknown_name
 from treeimpute_core.settings import CHECK_OPTIONS, Settings, settings_from
 from treeimpute_core.summary import Summary

@@ -13,7 +13,7 @@ from pytest import approx  # noqa: PT013
 
 from tests.cart.cases import CASES, FIXTURES, table_of
 from tests.cart.growing import Cart
-from treeimpute_core.trees.cart import CartShape
+from treeimpute_core.trees.exhaustive.cart import CartShape
 from treeimpute_core.trees.layout import NO_SURROGATE, levels_of
 from treeimpute_core.trees.target import centre_and_exponent, target_sample
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from treeimpute_core.trees.binning import bin_predictors
-from treeimpute_core.trees.cart import CartShape, cart_grower
+from treeimpute_core.trees.exhaustive.cart import CartShape, cart_grower
 from treeimpute_core.trees.losses import constant_losses
 from treeimpute_core.trees.pruning import grow_candidates
 from treeimpute_core.trees.target import sorted_target

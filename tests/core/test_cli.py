@@ -115,3 +115,10 @@ def test_a_batch_of_whole_numbers_keeps_fractional_fills(command):
     Path("batch.csv").write_text("x,y\n1,3\n2,\n")
     assert command("fit train.csv model")[0] == command("apply model batch.csv out.csv")[0] == 0
     assert Path("out.csv").read_text() == "x,y\n1,3\n2,2.5\n"
+
+
+def test_a_warning_is_one_line(command):
+    Path("cases.csv").write_text("x,answer\n1,Yes\n2,yes\n3,\n")
+    code, _, errors = command("impute cases.csv out.csv")
+    assert code == 0
+    assert [line.startswith("treeimpute: warning: ") for line in errors.splitlines()] == [True]

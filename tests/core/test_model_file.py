@@ -8,7 +8,7 @@ import pytest
 
 from tests.tables import assert_observed_kept, assert_same
 from treeimpute_core import Imputer, InputError
-from treeimpute_core.engine.archive import ArchiveReader, ArchiveWriter
+from treeimpute_core.engine.storage.archive import ArchiveReader, ArchiveWriter
 
 
 @pytest.fixture

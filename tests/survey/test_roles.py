@@ -47,7 +47,7 @@ def test_fills_follow_the_weights(weighted, recipe, fill):
     assert fills.mean() == pytest.approx(0.9, abs=0.1)
 
 
-@pytest.mark.parametrize("method", ["guide-forest"])
+@pytest.mark.parametrize("method", ["guide-forest", "iterative-cart"])
 def test_draws_follow_weights_that_no_predictor_explains(method):
     rng = np.random.default_rng(0)
     owns = rng.random(3000) < 0.16

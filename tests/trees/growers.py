@@ -3,12 +3,12 @@
 import numpy as np
 
 from treeimpute_core.trees.binning import bin_predictors
-from treeimpute_core.trees.cart import CartShape, cart_grower
-from treeimpute_core.trees.forest import ForestShape, grow_forest
-from treeimpute_core.trees.guide_tree import GuideShape, guide_grower
+from treeimpute_core.trees.exhaustive.cart import CartShape, cart_grower
+from treeimpute_core.trees.guide.forest import ForestShape, grow_forest
+from treeimpute_core.trees.guide.guide_tree import GuideShape, guide_grower
 from treeimpute_core.trees.layout import gap_for
-from treeimpute_core.trees.linear_leaves import scale_regressors
-from treeimpute_core.trees.linear_tree import linear_grower, selection_boosts
+from treeimpute_core.trees.linear.linear_leaves import scale_regressors
+from treeimpute_core.trees.linear.linear_tree import linear_grower, selection_boosts
 from treeimpute_core.trees.target import target_sample
 
 

@@ -5,9 +5,9 @@ from scipy.stats import chi2
 
 from tests.trees import naive
 from tests.trees.growers import grow, hard_matrix, with_reasons
-from treeimpute_core.trees import lane_statistics as lanes
 from treeimpute_core.trees.binning import bin_predictors
-from treeimpute_core.trees.chi_squared import (
+from treeimpute_core.trees.guide import lane_statistics as lanes
+from treeimpute_core.trees.guide.chi_squared import (
     exact_score,
     level_statistic,
     new_level_buffer,

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from tests.trees import naive
 from tests.trees.growers import grow
 from treeimpute_core import Imputer
-from treeimpute_core.trees.linear_leaves import (
+from treeimpute_core.trees.linear.linear_leaves import (
     evaluate,
     fit_linear_models,
     in_own_units,

@@ -44,12 +44,12 @@ def mean(
     """Estimate the population mean, or shares, of COLUMN despite its gaps."""
     from treeimpute_core.cli.display import print_table, progress
     from treeimpute_core.imputer import Imputer
-    from treeimpute_core.jobs import _read_for_fitting
+    from treeimpute_core.jobs import read_for_fitting
     from treeimpute_core.stats.population import REPLICATES, estimate_mean
 
     options, bootstrap = given_options(arguments), REPLICATES if bootstrap is None else bootstrap
     with progress() as control:
-        table = _read_for_fitting(source, Imputer(**options)).table
+        table = read_for_fitting(source, Imputer(**options)).table
         means = estimate_mean(
             table, column, bootstrap=bootstrap, cluster=cluster, control=control, **options
         )
@@ -73,7 +73,7 @@ def propensity(source: Path, target: Path, column: str, **arguments: Any) -> Non
 
     from treeimpute_core.cli.display import progress
     from treeimpute_core.imputer import Imputer
-    from treeimpute_core.jobs import _read_for_fitting
+    from treeimpute_core.jobs import read_for_fitting
     from treeimpute_core.stats.population import response_propensities
     from treeimpute_core.tables.containers import container_of
     from treeimpute_core.tables.files.formats import check_format, write_table
@@ -82,7 +82,7 @@ def propensity(source: Path, target: Path, column: str, **arguments: Any) -> Non
     check_format(target)
     check_target(target, source)
     with progress() as control:
-        file = _read_for_fitting(source, Imputer(**options))
+        file = read_for_fitting(source, Imputer(**options))
         if name in file.table.column_names:
             raise InputError(f"the table already has a column {name!r}")
         chances = response_propensities(file.table, column, control=control, **options)

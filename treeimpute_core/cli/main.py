@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -118,12 +119,18 @@ def plugins() -> None:
         print(problem)
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"treeimpute: warning: {message}", err=True)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     for name, entry in installed(_COMMAND_PLUGINS).entries["command"].items():
         cli.commands.setdefault(name, entry.plugin)
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return int(cli.main(arguments or ["--help"], "treeimpute", standalone_mode=False) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(cli.main(arguments or ["--help"], "treeimpute", standalone_mode=False) or 0)
     except click.Abort:
         return _INTERRUPTED
     except click.ClickException as error:

@@ -9,9 +9,9 @@ import numpy as np
 
 from treeimpute_core.engine.context import Context
 from treeimpute_core.engine.contracts import Donors, Fill, Matrix, Recipients, Values, Variable
-from treeimpute_core.engine.filters import Filters
 from treeimpute_core.engine.fitted import ColumnFit, Fitted, matrix_of, without
 from treeimpute_core.engine.iteration import SweepPlan
+from treeimpute_core.engine.scopes.filters import Filters
 from treeimpute_core.errors import PluginError
 from treeimpute_core.trees.arrays import Floats, Hashes, Indices, Integers
 from treeimpute_core.trees.layout import NOT_APPLICABLE, reason_of
@@ -47,7 +47,7 @@ def _checked(choice: object, fill: Fill, variable: Variable, n_rows: int) -> Don
     return choice
 
 
-def _by_model(fit: ColumnFit, recipients: Recipients) -> list[tuple[ColumnFit, Recipients]]:
+def by_model(fit: ColumnFit, recipients: Recipients) -> list[tuple[ColumnFit, Recipients]]:
     if fit.without_block is None:
         return [(fit, recipients)]
     block, lesser = fit.without_block
@@ -58,7 +58,7 @@ def _by_model(fit: ColumnFit, recipients: Recipients) -> list[tuple[ColumnFit, R
 
 def _choose(fitted: Fitted, fit: ColumnFit, recipients: Recipients) -> ColumnFills:
     fill, variable, rows = fitted.recipe.fill, recipients.variable, recipients.rows
-    jobs = [(own, batch) for own, some in _by_model(fit, recipients) for batch in some.batches()]
+    jobs = [(own, batch) for own, some in by_model(fit, recipients) for batch in some.batches()]
 
     def choose(job: tuple[ColumnFit, Recipients]) -> Donors | Values:
         own, batch = job

@@ -9,7 +9,7 @@ import pyarrow as pa
 from treeimpute_core.engine.contracts import Arrays, ColumnModel, Matrix, Variable
 from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.engine.recipe import Recipe
-from treeimpute_core.engine.scope import Scope
+from treeimpute_core.engine.scopes.scope import Scope
 from treeimpute_core.tables.schema import Schema
 from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Floats, Integers

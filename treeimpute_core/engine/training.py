@@ -6,9 +6,9 @@ import numpy as np
 
 from treeimpute_core.engine.context import Context
 from treeimpute_core.engine.contracts import Fill
-from treeimpute_core.engine.donorless import DonorlessSearch
 from treeimpute_core.engine.fitted import Observed, variable_of
-from treeimpute_core.engine.scope import Scope, fill_order
+from treeimpute_core.engine.scopes.donorless import DonorlessSearch
+from treeimpute_core.engine.scopes.scope import Scope, fill_order
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import EVERY_COLUMN, Settings
 from treeimpute_core.tables.cells import plain

@@ -1,7 +1,7 @@
 """What a fitted model does with a column: a tree's rules, or a forest's important predictors."""
 
-from treeimpute_core.engine.linear_model import LinearTreeModel
-from treeimpute_core.engine.tree_model import TreeModel
+from treeimpute_core.engine.models.linear_model import LinearTreeModel
+from treeimpute_core.engine.models.tree_model import TreeModel
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.explain.importance import Importance, importance_of
 from treeimpute_core.explain.rules import Rules, rules_of

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from treeimpute_core.engine.linear_model import LinearTreeModel
-from treeimpute_core.engine.tree_model import TreeModel
+from treeimpute_core.engine.models.linear_model import LinearTreeModel
+from treeimpute_core.engine.models.tree_model import TreeModel
 from treeimpute_core.explain.pictures import BOX_LETTERS, Box, tree_picture, wrapped
 from treeimpute_core.explain.wording import (
     LEFT,
@@ -21,7 +21,7 @@ from treeimpute_core.explain.wording import (
 )
 from treeimpute_core.tables.conditions import spell_value
 from treeimpute_core.tables.schema import Schema
-from treeimpute_core.trees.layout import AS_LEFT, NO_SURROGATE
+from treeimpute_core.trees.layout import NO_SURROGATE
 from treeimpute_core.trees.nodes import list_nodes
 from treeimpute_core.trees.target import centre_and_exponent, unscaled
 
@@ -140,7 +140,7 @@ class _Reader:
         """Yield, best first, the conditions that stand in for the left side's."""
         while split["surrogate"] != NO_SURROGATE:
             split = self._model.trees.splits[split["surrogate"]]
-            phrase = self._condition(split, LEFT if split["left"] == AS_LEFT else RIGHT)
+            phrase = self._condition(split, LEFT if split["left"] > split["right"] else RIGHT)
             yield Phrase(*(f"{text} ({split['score']:.0%})" for text in phrase))
 
     def node(self, number: int, taken: Phrase, depth: int) -> Node:

@@ -12,7 +12,7 @@ import numpy as np
 
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
 from treeimpute_core.trees.binning import Binned
-from treeimpute_core.trees.forest import ForestShape, grow_forest
+from treeimpute_core.trees.guide.forest import ForestShape, grow_forest
 from treeimpute_core.trees.prediction import leaf_values, predict, predict_out_of_bag
 from treeimpute_core.trees.target import sorted_target
 

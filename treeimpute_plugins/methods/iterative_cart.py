@@ -44,7 +44,12 @@ class IterativeCart(PrunedTreeMethod, IterativeMethod):
     path: Literal["paper", "observed", "sequential"] = Field(
         "observed", description="What later sweeps are fitted on."
     )
-    min_leaf: int = Field(_DEFAULT.min_leaf, ge=1, le=10**9, description="Fewest rows in a leaf.")
+    min_leaf: int | None = Field(
+        None,
+        ge=1,
+        le=10**9,
+        description="Fewest rows in a leaf. Default: 5, more for unequal weights.",
+    )
     max_depth: int | None = Field(
         None, ge=1, le=_DEEPEST, description="Most levels of splits. Default: 30, and one a class."
     )
@@ -71,9 +76,10 @@ class IterativeCart(PrunedTreeMethod, IterativeMethod):
     def fit(self, problem: Problem, prepared: Binned, context: Context) -> ColumnModel:
         # Gini impurity tends to split off one class at a time, so many classes need depth.
         depth = min(_DEFAULT.max_depth + problem.variable.n_classes, _DEEPEST)
+        min_leaf = self.min_leaf or problem.variable.leaf_size(_DEFAULT.min_leaf)
         shape = CartShape(
-            min_leaf=self.min_leaf,
-            min_split=3 * self.min_leaf,
+            min_leaf=min_leaf,
+            min_split=3 * min_leaf,
             max_depth=self.max_depth or depth,
             max_surrogates=self.surrogates,
             # New rows may have gaps anywhere, but only until the first sweep has filled them.

@@ -7,7 +7,7 @@ from pydantic import Field
 from treeimpute_core.engine.context import Context
 from treeimpute_core.engine.contracts import ColumnModel, Offer, Problem, Variable
 from treeimpute_core.engine.cross_fitting import CROSS_FITTING_FOLDS, held_out_predictions
-from treeimpute_core.engine.tree_model import TreeMethod, TreeModel
+from treeimpute_core.engine.models.tree_model import TreeMethod, TreeModel
 from treeimpute_core.trees.layout import DonorPools, Trees
 from treeimpute_core.trees.losses import Losses
 from treeimpute_core.trees.pruning import Pruning, choose_prices, deal_folds, grow_candidates

@@ -11,8 +11,8 @@ import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
 from treeimpute_core.trees.binning import Binned
-from treeimpute_core.trees.chi_squared import exact_score, level_statistic, new_level_buffer
 from treeimpute_core.trees.grower import Workspace, tally_predictor
+from treeimpute_core.trees.guide.chi_squared import exact_score, level_statistic, new_level_buffer
 from treeimpute_core.trees.histogram import COUNT, count_gap_bins
 from treeimpute_core.trees.jit import routine
 

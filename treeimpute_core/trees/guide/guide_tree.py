@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 from treeimpute_core.trees.arrays import Integers, Records
 from treeimpute_core.trees.binning import Binned
-from treeimpute_core.trees.chi_squared import find_labels
-from treeimpute_core.trees.exact_tests import Tests, new_tests, score_predictors
 from treeimpute_core.trees.grower import (
     Growth,
     Workspace,
@@ -15,6 +13,8 @@ from treeimpute_core.trees.grower import (
     send_rows,
     tally_predictor,
 )
+from treeimpute_core.trees.guide.chi_squared import find_labels
+from treeimpute_core.trees.guide.exact_tests import Tests, new_tests, score_predictors
 from treeimpute_core.trees.jit import implements, kernel, routine
 from treeimpute_core.trees.single import Grow, grower_of
 from treeimpute_core.trees.split_search import ALL_SUBSETS_UP_TO, best_split

@@ -9,6 +9,7 @@ import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Integers, Records
 from treeimpute_core.trees.binning import Binned
+from treeimpute_core.trees.exhaustive.surrogates import add_surrogates
 from treeimpute_core.trees.grower import (
     Growth,
     Workspace,
@@ -24,7 +25,6 @@ from treeimpute_core.trees.jit import implements, kernel
 from treeimpute_core.trees.layout import NOT_APPLICABLE
 from treeimpute_core.trees.single import Grow, grower_of
 from treeimpute_core.trees.split_search import ALL_SUBSETS_UP_TO, TIE_MARGIN, best_split
-from treeimpute_core.trees.surrogates import add_surrogates
 from treeimpute_core.trees.target import Target
 
 

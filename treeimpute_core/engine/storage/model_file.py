@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from treeimpute_core.atomic import replacing
-from treeimpute_core.engine.archive import ArchiveReader, ArchiveWriter
 from treeimpute_core.engine.contracts import Variable
 from treeimpute_core.engine.fitted import (
     BlockFit,
@@ -22,7 +21,8 @@ from treeimpute_core.engine.fitted import (
 from treeimpute_core.engine.iteration import SweepPlan
 from treeimpute_core.engine.recipe import resolve
 from treeimpute_core.engine.registry import installed
-from treeimpute_core.engine.scope import Scope
+from treeimpute_core.engine.scopes.scope import Scope
+from treeimpute_core.engine.storage.archive import ArchiveReader, ArchiveWriter
 from treeimpute_core.errors import InputError
 from treeimpute_core.settings import Settings
 from treeimpute_core.summary import Reason

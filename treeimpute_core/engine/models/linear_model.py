@@ -14,7 +14,7 @@ from treeimpute_core.trees.layout import (
     pool_of_each,
     pools_of,
 )
-from treeimpute_core.trees.linear_leaves import (
+from treeimpute_core.trees.linear.linear_leaves import (
     TERM,
     LinearModels,
     Regressors,

@@ -17,7 +17,7 @@ from treeimpute_core.tables.conditions import TRUE, Comparison, Condition, as_st
 from treeimpute_core.tables.schema import Column, Schema
 from treeimpute_core.trees.arrays import Booleans, Floats
 from treeimpute_core.trees.binning import bin_predictors
-from treeimpute_core.trees.forest import ForestShape, grow_forest
+from treeimpute_core.trees.guide.forest import ForestShape, grow_forest
 from treeimpute_core.trees.layout import Trees, levels_of, offsets_of
 from treeimpute_core.trees.nodes import Nodes, list_nodes
 from treeimpute_core.trees.target import sorted_target

@@ -12,12 +12,6 @@ from numpy.typing import NDArray
 
 from treeimpute_core.trees.arrays import Bytes, Floats, Hashes, Integers, Records
 from treeimpute_core.trees.binning import Binned, Mapper, count_codes, gather_codes
-from treeimpute_core.trees.chi_squared import (
-    find_labels,
-    level_statistic,
-    new_level_buffer,
-    one_degree_score,
-)
 from treeimpute_core.trees.grower import (
     Growth,
     Workspace,
@@ -30,8 +24,13 @@ from treeimpute_core.trees.grower import (
     send_rows,
     tally_predictor,
 )
-from treeimpute_core.trees.jit import implements, kernel, routine
-from treeimpute_core.trees.lane_statistics import (
+from treeimpute_core.trees.guide.chi_squared import (
+    find_labels,
+    level_statistic,
+    new_level_buffer,
+    one_degree_score,
+)
+from treeimpute_core.trees.guide.lane_statistics import (
     FEW_CODES,
     GROUPS,
     STATISTIC,
@@ -41,6 +40,7 @@ from treeimpute_core.trees.lane_statistics import (
     new_lane_buffer,
     quantile_cuts,
 )
+from treeimpute_core.trees.jit import implements, kernel, routine
 from treeimpute_core.trees.lanes import N_LANES
 from treeimpute_core.trees.layout import DonorPools, Trees, join_trees
 from treeimpute_core.trees.split_search import best_split

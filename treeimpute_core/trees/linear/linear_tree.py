@@ -6,7 +6,6 @@ import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
 from treeimpute_core.trees.binning import Binned
-from treeimpute_core.trees.exact_tests import Tests, group_bins, new_tests
 from treeimpute_core.trees.grower import (
     Growth,
     Workspace,
@@ -14,21 +13,26 @@ from treeimpute_core.trees.grower import (
     grow,
     tally_predictor,
 )
-from treeimpute_core.trees.guide_tree import GuideShape, search_predictor, split_most_significant
+from treeimpute_core.trees.guide.exact_tests import Tests, group_bins, new_tests
+from treeimpute_core.trees.guide.guide_tree import (
+    GuideShape,
+    search_predictor,
+    split_most_significant,
+)
 from treeimpute_core.trees.histogram import count_gap_bins
 from treeimpute_core.trees.jit import implements, kernel, routine
 from treeimpute_core.trees.layout import GAP_CODES
-from treeimpute_core.trees.linear_leaves import evaluate, fit_linear_models
-from treeimpute_core.trees.losses import NodeRows
-from treeimpute_core.trees.single import Grow, grower_of
-from treeimpute_core.trees.split_search import best_split
-from treeimpute_core.trees.stepwise import (
+from treeimpute_core.trees.linear.linear_leaves import evaluate, fit_linear_models
+from treeimpute_core.trees.linear.stepwise import (
     COLLINEAR,
     MAX_TERMS,
     Stepwise,
     fit_stepwise,
     new_stepwise,
 )
+from treeimpute_core.trees.losses import NodeRows
+from treeimpute_core.trees.single import Grow, grower_of
+from treeimpute_core.trees.split_search import best_split
 from treeimpute_core.trees.target import SAMPLE, Target, target_sample
 
 _RANGES = 16  # a numeric predictor is cut at one of these many quantiles

@@ -7,8 +7,8 @@ import numpy as np
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
 from treeimpute_core.trees.jit import kernel
 from treeimpute_core.trees.layout import offsets_of
+from treeimpute_core.trees.linear.stepwise import MAX_TERMS, Stepwise, fit_stepwise, new_stepwise
 from treeimpute_core.trees.losses import HELD_OUT, HELD_OUT_SQUARES, RISK, Losses, NodeRows
-from treeimpute_core.trees.stepwise import MAX_TERMS, Stepwise, fit_stepwise, new_stepwise
 from treeimpute_core.trees.target import centre_and_exponent, scaled, unscaled
 
 TERM = np.dtype([("column", np.int64), ("mean", np.float64), ("slope", np.float64)])

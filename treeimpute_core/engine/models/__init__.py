@@ -1,0 +1,1 @@
+"""Column models and base classes for methods that grow trees."""

@@ -1,0 +1,1 @@
+"""Where a column applies, and where it has comparable donors."""

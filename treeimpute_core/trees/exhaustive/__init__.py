@@ -1,0 +1,1 @@
+"""CART: choosing the best split of all, with surrogates."""

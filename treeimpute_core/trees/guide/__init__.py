@@ -1,0 +1,1 @@
+"""GUIDE: choosing a predictor by a chi-squared test."""

@@ -1,0 +1,1 @@
+"""Trees with a stepwise linear model in each node."""
