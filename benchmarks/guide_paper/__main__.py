@@ -59,7 +59,8 @@ def _report(options: argparse.Namespace) -> None:
         plots.bias_by_term(found["bias"], pictures / "guide-coefficients.png")
     if "prediction" in found:
         print(report.prediction_tables(found["prediction"]))
-        plots.prediction_errors(found["prediction"], pictures / "guide-prediction.png")
+        if (found["prediction"]["imputer"] == prediction.REFERENCE).any():
+            plots.prediction_errors(found["prediction"], pictures / "guide-prediction.png")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -43,10 +43,10 @@ def overall(errors: pd.DataFrame) -> pd.DataFrame:
 
     Simulation noise lengthens the vector, so its expected share is taken off the square.
     """
-    rng, rows = np.random.default_rng(0), []
+    rows = []
     for cell, group in errors.groupby(_CELL, sort=False):
         trials = group.pivot(index="trial", columns="term", values="error").to_numpy()
-        count = len(trials)
+        count, rng = len(trials), np.random.default_rng(0)
         square = np.sum(trials.mean(axis=0) ** 2 - trials.var(axis=0, ddof=1) / count)
         means = rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES) @ trials / count
         rows.append((*cell, count, np.sqrt(max(square, 0)), np.linalg.norm(means, axis=1).std()))

@@ -28,7 +28,7 @@ def overall_bias(errors: pd.DataFrame, path: Path) -> None:
     figure = Figure((10, 3.4), layout="constrained")
     for axes, (example, rows) in zip(figure.subplots(1, len(examples)), examples, strict=True):
         _dodged_points(axes, rows, "n", "bias")
-        axes.set(title=f"Example {example}", xlabel="n", ylim=(0, None))
+        axes.set(title=f"Example {example}", xlabel="n")
     _save(figure, "Length of the bias vector", path)
 
 
@@ -43,15 +43,14 @@ def bias_by_term(errors: pd.DataFrame, path: Path) -> None:
 
 
 def prediction_errors(scores: pd.DataFrame, path: Path) -> None:
-    ratios = prediction.against_reference(scores, ["rate", "mechanism"])
-    ratios = ratios[ratios["imputer"] != prediction.REFERENCE]
+    ratios = prediction.against(prediction.REFERENCE, scores, ["rate", "mechanism"])
     ratios = ratios.assign(excess=100 * (ratios["ratio"] - 1), se=100 * ratios.eval("ratio * se"))
     rates = ratios.groupby("rate")
     figure = Figure((8, 3.6), layout="constrained")
     for axes, (rate, rows) in zip(figure.subplots(1, len(rates), sharey=True), rates, strict=True):
         _dodged_points(axes, rows, "mechanism", "excess")
         axes.set_title(f"{rate:.0%} of the cells missing")
-    _save(figure, "Test error above that after\nguide-forest, node-mean (%)", path)
+    _save(figure, "Extra test error (%)", path)
 
 
 def _dodged_points(axes: Any, rows: pd.DataFrame, x: str, y: str, size: float = 5) -> None:
@@ -78,5 +77,5 @@ def _dodged_points(axes: Any, rows: pd.DataFrame, x: str, y: str, size: float = 
 def _save(figure: Figure, y_label: str, path: Path) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=(len(labels) + 1) // 2)
-    figure.supylabel(y_label, fontsize="medium", horizontalalignment="center")
+    figure.supylabel(y_label, fontsize="medium")
     figure.savefig(path, dpi=85)

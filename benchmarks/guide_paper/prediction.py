@@ -20,8 +20,8 @@ TABLES = {
     "AER/HousePrices": ("price",),
     "AER/TeachingRatings": ("eval", "prof"),
     "ISLR/Auto": ("mpg", "name", "origin"),
-    "ISLR/Carseats": ("Sales",),
-    "ISLR/Credit": ("Balance", "ID"),
+    "DAAG/ais": ("pcBfat", "lbm", "sport"),
+    "MASS/Pima.te": ("glu", "type"),
     "ISLR/Hitters": ("Salary",),
     "MASS/cpus": ("perf", "name", "estperf"),
     "palmerpenguins/penguins": ("body_mass_g",),
@@ -125,13 +125,13 @@ def run(imputer: str, n_folds: int, repeats: int, rscript: str) -> Iterator[pd.D
         yield score(all_folds, imputer, models, rscript).assign(table=name)
 
 
-def against_reference(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+def against(reference: str, scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """Each imputer's error over the reference's, as a geometric mean and the log's standard error.
 
     Errors are first averaged over the regressors. The tables are the independent units.
     """
     means = scores.groupby([*_CELL, "imputer"], sort=False)["relative_mse"].mean()
-    logs = np.log(means / means.xs(REFERENCE, level="imputer"))
+    logs = np.log(means / means.xs(reference, level="imputer")).reindex(means.index)
     keys = [*by, "imputer"]
     per_table = logs.groupby([*keys, "table"], sort=False).mean().groupby(keys, sort=False)
     return pd.DataFrame(

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from benchmarks.guide_paper import bias, prediction
+from benchmarks.guide_paper.completing import MICE
 
 
 def bias_table(errors: pd.DataFrame) -> str:
@@ -16,16 +17,17 @@ def prediction_tables(scores: pd.DataFrame) -> str:
     blocks = [
         _markdown(errors.map("{:.3f}".format).reset_index(name="cell"), ["rate", "regressor"])
     ]
-    if (scores["imputer"] == prediction.REFERENCE).any():
-        for by in (["rate", "mechanism"], ["rate"]):
-            ratios = prediction.against_reference(scores, by)
+    for reference in (prediction.REFERENCE, MICE):
+        if (scores["imputer"] == reference).any():
+            ratios = prediction.against(reference, scores, ["rate"])
             cells = [
                 f"{row.relative_mse:.3f}"
-                if row.imputer == prediction.REFERENCE
+                if row.imputer == reference
                 else f"{row.ratio - 1:+.1%} ({row.ratio * row.se:.1%}), {row.tables_worse}"
                 for row in ratios.itertuples()
             ]
-            blocks.append(_markdown(ratios.assign(cell=cells), by))
+            blocks.append(f"Against {reference}: extra error (standard error), tables with more")
+            blocks.append(_markdown(ratios.assign(cell=cells), ["rate"]))
     return "\n\n".join(blocks)
 
 

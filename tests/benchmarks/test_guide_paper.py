@@ -107,7 +107,7 @@ def test_ratios_take_the_tables_as_units():
     ]
     names = ["table", "mechanism", "rate", "imputer", "regressor", "relative_mse"]
     tables = report.prediction_tables(pd.DataFrame(rows, columns=names))
-    assert tables.endswith(f"| 0.2 | 0.200 | +300.0% ({4 * np.log(2):.1%}), 2 |")
+    assert f"| 0.2 | 0.200 | +300.0% ({4 * np.log(2):.1%}), 2 |" in tables
 
 
 def test_simulation_noise_is_not_reported_as_bias():
