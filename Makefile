@@ -8,7 +8,7 @@ test: $(UV)
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses=2 --dist=loadfile
 
 # The values reach the script as environment variables, so neither make nor the shell reads them.
 unexport INPUT METHOD FILL CONFIG

@@ -108,7 +108,7 @@ def compare(options: argparse.Namespace) -> int:
     return int(any(row["failure"] for row in results if row["imputer"] in ours))
 
 
-def _program(name: str) -> str:
+def program(name: str) -> str:
     # Runs start in the repository's root, where a relative path would mean another file.
     found = shutil.which(name)
     return str(Path(found).absolute()) if found else name
@@ -127,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
         f"compared with the first (default: {OURS} and the Python peers)",
     )
     add("--r-peers", action="store_true", help=f"add the slow peers: {', '.join(R_PEERS)}")
-    add("--rscript", type=_program, default="Rscript", metavar="PATH", help="R's Rscript")
+    add("--rscript", type=program, default="Rscript", metavar="PATH", help="R's Rscript")
     add(
         "--tables",
         nargs="+",

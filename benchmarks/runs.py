@@ -47,10 +47,10 @@ class Runner:
             folder = Path(scratch)
             job = [folder, contender.program, seed, self.threads]
             if contender.program in R_PEERS:
-                _write_for_r(gappy, folder)
+                write_for_r(gappy, folder)
                 command = [self.rscript, HERE / "peers.R", *job, *contender.settings.values()]
                 peak_mb = peak_memory(command, self.threads)
-                completed = _read_from_r(gappy, folder)
+                completed = read_from_r(gappy, folder)
             else:
                 gappy.to_parquet(folder / "gappy.parquet")
                 worker = [sys.executable, "-m", "benchmarks.worker"]
@@ -83,7 +83,7 @@ def _last_complaint(stderr: str) -> str:
     return stderr.strip().rpartition("\n")[2]
 
 
-def _write_for_r(gappy: pd.DataFrame, folder: Path) -> None:
+def write_for_r(gappy: pd.DataFrame, folder: Path) -> None:
     columns = [column for _, column in gappy.items()]
     levels = [len(column.cat.categories) if is_category(column) else 0 for column in columns]
     np.savetxt(folder / "levels.txt", levels, fmt="%d")
@@ -91,7 +91,7 @@ def _write_for_r(gappy: pd.DataFrame, folder: Path) -> None:
     np.array(numbers, dtype=float).tofile(folder / "gappy.bin")
 
 
-def _read_from_r(gappy: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def read_from_r(gappy: pd.DataFrame, folder: Path) -> pd.DataFrame:
     numbers = np.fromfile(folder / "completed.bin").reshape(gappy.shape[::-1])
     completed = gappy.copy()
     for (name, column), values in zip(gappy.items(), numbers, strict=True):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.compare import _program
+from benchmarks.compare import program
 from benchmarks.guide_paper import bias, prediction
 from benchmarks.runs import RunError
 from treeimpute_core.atomic import replacing
@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         add[name]("--results", type=Path, default=Path("build/guide_paper"), help="a folder")
     for study, imputers in STUDIES.items():
         add[study]("--imputers", nargs="+", choices=imputers, default=imputers, help="to run")
-        add[study]("--rscript", type=_program, default="Rscript", help="R's Rscript, with mice")
+        add[study]("--rscript", type=program, default="Rscript", help="R's Rscript, with mice")
     add["bias"]("--trials", nargs=3, type=int, default=[60, 40, 20], help=f"at n = {bias.SIZES}")
     add["prediction"]("--folds", type=int, default=10, help="of the cross-validation")
     add["prediction"]("--repeats", type=int, default=1, help="each with new holes and folds")

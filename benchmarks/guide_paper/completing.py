@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from benchmarks.runs import RunError, _read_from_r, _write_for_r, peak_memory
+from benchmarks.runs import RunError, peak_memory, read_from_r, write_for_r
 from treeimpute_core import Imputer, impute
 
 MICE = "mice"
@@ -48,7 +48,7 @@ def _by_mice(cases: Sequence[Case], rscript: str) -> list[pd.DataFrame]:
         folders = {Path(scratch, str(number)): case for number, case in enumerate(cases)}
         for folder, case in folders.items():
             folder.mkdir()
-            _write_for_r(case.gappy, folder)
+            write_for_r(case.gappy, folder)
             (folder / "case.txt").write_text(f"{case.seed} {case.n_training}\n")
         peak_memory([rscript, Path(__file__).resolve().with_name("mice.R"), *folders], threads=1)
-        return [_read_from_r(case.gappy, folder) for folder, case in folders.items()]
+        return [read_from_r(case.gappy, folder) for folder, case in folders.items()]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from benchmarks.guide_paper.completing import MEAN_MODE, MICE, Case, complete
 from benchmarks.guide_paper.mechanisms import MECHANISMS
-from benchmarks.tables import MAX_ROWS, _prepare, _read_rdataset
+from benchmarks.tables import MAX_ROWS, prepare, read_rdataset
 from treeimpute_core import Predictor
 
 # Each table's response, then the columns left out: names, codes and other versions of the response.
@@ -60,7 +60,7 @@ def regressors() -> dict[str, Any]:
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     response, *unused = TABLES[name]
-    table = _prepare(_read_rdataset(name).drop(columns=unused), MAX_ROWS)
+    table = prepare(read_rdataset(name).drop(columns=unused), MAX_ROWS)
     return table.drop(columns=response), table[response]
 
 

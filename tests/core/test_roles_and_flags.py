@@ -95,3 +95,8 @@ def test_a_second_run_changes_nothing(frame):
 def test_a_flag_never_replaces_data(frame):
     with pytest.raises(InputError, match="'y_imputed' exists"):
         impute(frame.assign(y_imputed=2.5), flags=True)
+
+
+def test_a_nearly_empty_column_of_whole_amounts_is_no_identifier():
+    amounts = pd.Series(np.random.default_rng(0).permutation(900)[:40], dtype="Int64")
+    assert impute(pd.DataFrame({"amount": amounts.reindex(range(1000))})).amount.notna().all()

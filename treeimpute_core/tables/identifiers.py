@@ -36,7 +36,9 @@ def is_identifier(name: str, cells: pa.Array, *, categorical: bool) -> bool:
     numbers = to_numbers(observed)
     if not np.isfinite(numbers).all() or (numbers != np.rint(numbers)).any():
         return False
-    runs_densely = float(numbers.max()) - float(numbers.min()) < len(cells) / _NEARLY_ALL
+    # A few amounts are distinct by chance, so the observed values must cover half their range.
+    span = float(numbers.max()) - float(numbers.min())
+    runs_densely = span < min(len(cells) / _NEARLY_ALL, 2 * len(observed))
     return bool(runs_densely or _named_like_an_id(name)) and (
         pc.count_distinct(observed).as_py() >= _NEARLY_ALL * len(observed)
     )
