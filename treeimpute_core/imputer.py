@@ -97,7 +97,9 @@ class Imputer:
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """Read a model. The keywords override those of its settings that fitting does not fix."""
-        for name in options.keys() & (Settings.model_fields.keys() - ApplySettings.model_fields):
+        for name in sorted(
+            options.keys() & (Settings.model_fields.keys() - ApplySettings.model_fields)
+        ):
             raise InputError(f"option {name!r} was fixed when the model was fitted")
         validated(ApplySettings, options)
         fitted, settings = load_model(Path(path))

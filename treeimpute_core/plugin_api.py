@@ -14,7 +14,6 @@ from treeimpute_core.engine.contracts import (
     Values,
     Variable,
 )
-from treeimpute_core.engine.cross_fitting import CROSS_FITTING_FOLDS
 from treeimpute_core.engine.hookspecs import hookimpl
 from treeimpute_core.engine.iteration import Criterion, IterativeMethod, SweepPlan
 from treeimpute_core.engine.models.linear_model import LinearTreeModel
@@ -45,7 +44,6 @@ from treeimpute_core.trees.soundness import require
 from treeimpute_core.trees.target import centre_and_exponent, scaled, unscaled
 
 __all__ = [
-    "CROSS_FITTING_FOLDS",
     "Arrays",
     "Binned",
     "CartShape",

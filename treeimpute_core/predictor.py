@@ -45,11 +45,11 @@ def modelled_column(schema: Schema, name: str) -> Column:
 class Predictor:
     """Predicts one column from the others, whatever gaps they have.
 
-    The keywords are those of `Imputer`, without `fill` and `columns`.
+    The keywords are those of `Imputer`, without `fill`, `columns` and `max_sweeps`.
     """
 
     def __init__(self, method: str = "guide-forest", **options: Any) -> None:
-        for name in sorted(options.keys() & {"fill", "columns"}):
+        for name in sorted(options.keys() & {"fill", "columns", "max_sweeps"}):
             raise InputError(f"a predictor has no option {name!r}: it predicts its target's mean")
         self._options = {"method": method, **options}
         if isinstance(resolve(settings_from(self._options, _MEANS)).method, IterativeMethod):
@@ -136,6 +136,6 @@ class Predictor:
         imputer = Imputer.load(path, **options)
         if len(imputer.fitted.observed) != 1 or imputer.settings.fill != _MEANS["fill"]:
             raise InputError(f"{path} holds an imputer, not a predictor")
-        predictor = cls(**imputer.settings.model_dump(exclude={"fill", "columns"}))
+        predictor = cls(**imputer.settings.model_dump(exclude={"fill", "columns", "max_sweeps"}))
         predictor._imputer = imputer
         return predictor

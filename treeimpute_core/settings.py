@@ -105,7 +105,7 @@ class Settings(ApplySettings):
 
 def validated(model: type[Options], values: Mapping[str, Any]) -> Options:
     """Build `model`, or raise one line about the first value that is wrong."""
-    for name in values.keys() - model.model_fields.keys():
+    for name in sorted(values.keys() - model.model_fields.keys()):
         raise unknown_name("option", name, model.model_fields)
     try:
         return model.model_validate(dict(values))

@@ -9,9 +9,12 @@ from pydantic import BaseModel, ValidationError
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.trace import Trace
 
+# A level or a threshold is named only if it stands for this many rows, and so is no one row's.
+MIN_ROWS_TO_NAME = 5
+
 
 class Reason(StrEnum):
-    """Why gaps were left."""
+    """Why gaps were left. Manifests, suites and models store these words, so they never change."""
 
     NOTHING_OBSERVED = "nothing observed"
     IDENTIFIER = "an identifier or free text"
@@ -34,7 +37,7 @@ class ColumnSummary(BaseModel):
     kind: Literal["numeric", "categorical"] | None  # None: neither filled nor a predictor
     filled: int
     left: int
-    reason: str | None = None  # why gaps are, or would be, left
+    reason: Reason | None = None  # why gaps are, or would be, left
     filled_share: float = 0.0  # of all rows, by weight if there is a weight column
     notes: list[str] = []
     missing_codes: list[str] = []  # values that were declared to be gaps
@@ -82,4 +85,4 @@ def read_manifest(path: Path) -> Summary:
     except FileNotFoundError:
         raise InputError(f"no such manifest: {path}") from None
     except ValidationError:
-        raise InputError(f"{path} is not a treeimpute manifest") from None
+        raise InputError(f"{path} is not a manifest that this release can read") from None

@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -39,38 +39,35 @@ class _Crew:
         if self.stopped or self.control.is_cancelled():
             raise CancelledError("the run was cancelled")
 
+    def _run_as_worker(self, job: list[Callable[[], None]]) -> None:
+        self.membership.is_worker = True
+        job[0]()
+
     def map(self, function: Callable[[Item], Output], items: list[Item]) -> list[Output]:
         outputs: list[Any] = [None] * len(items)
-        failures: list[BaseException] = []
+        failures: dict[int, Exception] = {}
         turns = iter(range(len(items)))
 
         def drain() -> None:
-            try:
-                for turn in turns:
+            while not failures and (turn := next(turns, None)) is not None:
+                try:
                     self.check_cancelled()
-                    if failures:
-                        return
                     outputs[turn] = function(items[turn])
-            except Exception as failure:
-                failures.append(failure)
+                except Exception as failure:
+                    failures[turn] = failure
 
-        def drain_as_worker() -> None:
-            self.membership.is_worker = True
-            drain()
-
-        n_threads = min(self.size, len(items))
-        # The caller's own thread only waits, so it stays free for signals such as a timeout.
+        n_threads, job = min(self.size, len(items)), [drain]
+        # Given several threads, an outside caller only waits, and stays free for signals.
         takes_part = n_threads < 2 or getattr(self.membership, "is_worker", False)
-        others: list[Future[None]] = [
-            self.pool.submit(drain_as_worker) for _ in range(n_threads - takes_part)
-        ]
+        others = [self.pool.submit(self._run_as_worker, job) for _ in range(n_threads - takes_part)]
         if takes_part:
             drain()
         for other in others:
             if not (takes_part and other.cancel()):
                 other.result()
+        job.clear()  # a cancelled future stays queued, and would keep the outputs alive
         if failures:
-            raise failures[0]
+            raise failures[min(failures)]
         return outputs
 
 

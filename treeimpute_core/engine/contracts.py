@@ -24,7 +24,7 @@ from treeimpute_core.trees.target import Target
 # All that a plugin can save: arrays of numbers, by name.
 Arrays = Mapping[str, NDArray[Any]]
 
-_CELLS_A_BATCH = 4_000_000
+CELLS_A_BATCH = 4_000_000
 _ROWS_A_BATCH = 32_768
 _MAX_LEAF_GROWTH = 8
 
@@ -124,7 +124,7 @@ class Recipients:
 
     def batches(self) -> list["Recipients"]:
         """Divide the rows so that a share for each row and class fits in memory."""
-        size = min(_ROWS_A_BATCH, _CELLS_A_BATCH // max(self.variable.n_classes, 1))
+        size = min(_ROWS_A_BATCH, CELLS_A_BATCH // max(self.variable.n_classes, 1))
         return [self.some(slice(start, start + size)) for start in range(0, self.rows.size, size)]
 
     def uniforms(self, stream: int = 0) -> Floats:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treeimpute_core.engine.context import Context
-from treeimpute_core.engine.contracts import ColumnModel, Offer, Problem, Recipients
+from treeimpute_core.engine.contracts import CELLS_A_BATCH, ColumnModel, Offer, Problem, Recipients
 from treeimpute_core.engine.iteration import Criterion, IterativeMethod
 from treeimpute_core.trace import Step, Trace
 from treeimpute_core.trees.arrays import Floats, Indices, Integers
@@ -16,7 +16,6 @@ from treeimpute_core.trees.layout import pool_of_each
 from treeimpute_core.trees.target import centre_and_exponent, scaled
 
 _ERROR_ROWS = 5000
-_CELLS_A_BATCH = 4_000_000
 
 
 class _Reading(NamedTuple):
@@ -56,7 +55,7 @@ def _value_change(problem: Problem, earlier: _Reading, now: _Reading) -> float |
 
 def _error(problem: Problem, model: ColumnModel, context: Context) -> float:
     variable = problem.variable
-    most = min(_ERROR_ROWS, _CELLS_A_BATCH // max(variable.n_classes, 1))
+    most = min(_ERROR_ROWS, CELLS_A_BATCH // max(variable.n_classes, 1))
     donors = np.arange(0, variable.y.size, -(-variable.y.size // most))
     y, weights = variable.y[donors], variable.weights[donors]
     predicted = model.predict(problem.as_recipients(problem.rows[donors], context))

@@ -66,6 +66,10 @@ def _choose(fitted: Fitted, fit: ColumnFit, recipients: Recipients) -> ColumnFil
         return _checked(choice, fill, variable, batch.rows.size)
 
     choices = recipients.context.map(choose, jobs)
+    if len({type(choice) for choice in choices}) > 1:
+        raise PluginError(
+            f"fill {fill.name!r} returned both Donors and Values for column {variable.name!r}"
+        )
     order = np.argsort(np.concatenate([batch.rows for _, batch in jobs]), kind="stable")
     chosen = np.concatenate([choice[0] for choice in choices])[order]
     notes = tuple(fill.notes(recipients, {**fitted.shared_fill_state, **fit.fill_state}))

@@ -58,9 +58,8 @@ class _SweepFitter:
         observed, variable = self._training.observed, self._training.observed[name].variable
         candidates = variable.predictors if self._number == 1 else variable.predictors[:0]
         if self._recipe.fill.draws:  # by this column's turn, those before it have been drawn
-            drawn = [
-                observed[other].variable.position for other in takewhile(name.__ne__, observed)
-            ]
+            earlier = takewhile(name.__ne__, self._training.order)
+            drawn = [self._training.schema.positions[other] for other in earlier]
             candidates = candidates[~np.isin(candidates, drawn)]
         may_apply = observed[name].scope.may_apply(self._training.values, variable.position)
         recipients = np.flatnonzero(self._gaps[:, variable.position] & may_apply).astype(np.uint32)

@@ -11,12 +11,13 @@ from treeimpute_core.engine.scopes.donorless import DonorlessSearch
 from treeimpute_core.engine.scopes.scope import Scope, fill_order
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import EVERY_COLUMN, Settings
+from treeimpute_core.summary import Reason
 from treeimpute_core.tables.cells import plain
 from treeimpute_core.tables.condition_parser import names_in, parse_condition
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.tables.inference import infer_schema
 from treeimpute_core.tables.schema import Schema
-from treeimpute_core.tables.weights import row_weights, with_priors
+from treeimpute_core.tables.weights import coarsened, row_weights, with_priors
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices
 from treeimpute_core.trees.target import sorted_target
 
@@ -25,7 +26,8 @@ class Training(NamedTuple):
     schema: Schema
     values: Floats
     weights: Floats
-    observed: dict[str, Observed]  # in the order in which columns are filled
+    order: list[str]  # in which columns are filled, those that this table does not need included
+    observed: dict[str, Observed]  # in that order
     donor_rows: dict[str, Indices]
 
 
@@ -53,7 +55,14 @@ def prepare_training(
     applies: dict[str, Booleans] = {
         name: scope.may_apply(values, schema.positions[name]) for name, scope in scopes.items()
     }
-    gaps = np.isnan(values)
+    gaps, can_donate = np.isnan(values), np.isfinite(values) & (weights > 0)[:, None]
+    for name in [n for n in scopes if not (can_donate[:, schema.positions[n]] & applies[n]).any()]:
+        if name in conditions or not weights.any():
+            raise InputError(
+                f"column {name!r} is never observed in a row where it applies and has weight"
+            )
+        schema = schema.leaving(name, Reason.NOTHING_OBSERVED)
+        del scopes[name], applies[name]
     n_gaps = {n: int((gaps[:, schema.positions[n]] & rows).sum()) for n, rows in applies.items()}
 
     anyway = scopes if EVERY_COLUMN in settings.fill_anyway else settings.fill_anyway
@@ -70,10 +79,8 @@ def prepare_training(
     def find_donors(name: str) -> tuple[Observed, Indices]:
         column = schema.columns[position := schema.positions[name]]
         target = sorted_target(values[:, position], len(column.levels), weights * applies[name])
-        if not target.rows.size:
-            raise InputError(
-                f"column {name!r} is never observed in a row where it applies and has weight"
-            )
+        random = context.for_step("weights", name).random()
+        target = target._replace(weights=coarsened(target.weights, random))
         if name in settings.priors:
             target = with_priors(target, column, settings.priors[name])
         variable = variable_of(schema, name, target.y, target.weights)
@@ -86,7 +93,10 @@ def prepare_training(
     every_column = settings.donor_keys or not only_gaps  # each gets a column of donor keys
     # Even without gaps, a column's condition binds its filters, and its priors are checked.
     named = {*conditions, *settings.priors}
-    names = [n for n in fill_order(n_gaps, scopes) if n_gaps[n] or every_column or n in named]
+    order = fill_order(n_gaps, scopes)
+    names = [n for n in order if n_gaps[n] or every_column or n in named]
     found = dict(zip(names, context.map(find_donors, names), strict=True))
     observed = {name: column for name, (column, _) in found.items()}
-    return Training(schema, values, weights, observed, {n: rows for n, (_, rows) in found.items()})
+    return Training(
+        schema, values, weights, order, observed, {n: rows for n, (_, rows) in found.items()}
+    )

@@ -61,7 +61,7 @@ def _number(column: Column, value: Any) -> float:
     if column.categorical:
         labels = [label_of(level) for level in column.levels.to_pylist()]
         if label_of(value) not in labels:
-            raise unknown_name(f"level of {column.name!r}:", value, labels)
+            raise unknown_name(f"level of {column.name!r}:", value, labels, secret=True)
         return labels.index(label_of(value))
     family = str(family_of(column.levels.type))
     try:

@@ -56,7 +56,7 @@ def flag_columns(table: Container, settings: Settings) -> dict[str, str]:
     flags |= settings.reasons
     if settings.not_applicable and not flags:
         raise InputError("option not_applicable needs flag columns: set reasons or reason_pattern")
-    for name in flags.keys() & flags.values():
+    for name in sorted(flags.keys() & flags.values()):
         raise InputError(f"column {name!r} cannot both be a flag column and have one")
     return flags
 
@@ -84,7 +84,9 @@ def learn_reasons(
             raise InputError(f"no flag column holds any of the not_applicable codes {[*skipped]}")
     reasons = {}
     for name, flag in flags.items():
-        others = [code for code in _codes(table, flag, table.gaps(name)) if code not in skipped]
+        gaps, earlier = table.gaps(name), table.earlier_flags(name)
+        gaps = gaps if earlier is None else gaps | earlier
+        others = [code for code in _codes(table, flag, gaps) if code not in skipped]
         reasons[name] = Reasons(
             flag, dict(zip(others, range(1, NOT_APPLICABLE), strict=False)) | skipped
         )

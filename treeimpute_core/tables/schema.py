@@ -1,7 +1,7 @@
 """The columns that an imputer knows, and a table as the matrix that methods read."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -74,6 +74,11 @@ class Schema:
     @cached_property
     def predicting(self) -> Integers:
         return np.flatnonzero([column.predicts for column in self.columns])
+
+    def leaving(self, name: str, reason: Reason) -> "Schema":
+        """Return a schema in which one column of the matrix is not filled."""
+        columns = (replace(c, fillable=False) if c.name == name else c for c in self.columns)
+        return Schema(tuple(columns), self.unfilled | {name: reason})
 
     def predictors_of(self, target: int) -> Integers:
         usable, named = (

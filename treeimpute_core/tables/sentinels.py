@@ -34,7 +34,7 @@ class _WithSentinels(Container):
     def __init__(self, table: Container, codes: Mapping[str, Sequence[str]]) -> None:
         super().__init__(table.names, table.n_rows)
         self.index_columns, self._table, self._blanked = table.index_columns, table, {}
-        for name in codes.keys() & table.positions:
+        for name in sorted(codes.keys() & table.positions):
             cells = table.cells(name)
             if cells is not None and family_of(cells.type):
                 coded = pa.array(holds_code(name, cells, codes[name]))

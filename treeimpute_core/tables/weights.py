@@ -6,6 +6,7 @@ import numpy as np
 
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import label_of
+from treeimpute_core.summary import MIN_ROWS_TO_NAME
 from treeimpute_core.tables.cells import family_of, plain, to_numbers
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.tables.schema import Column
@@ -13,6 +14,9 @@ from treeimpute_core.trees.arrays import Floats
 from treeimpute_core.trees.target import Target
 
 Priors = Mapping[str, float] | str
+
+_FEW_WEIGHTS = 32
+_STEPS_A_DOUBLING = 4
 
 
 def row_weights(table: Container, name: str | None) -> Floats:
@@ -28,16 +32,31 @@ def row_weights(table: Container, name: str | None) -> Floats:
     return np.asarray(weights / (weights.max() or 1.0))
 
 
+def coarsened(weights: Floats, random: np.random.Generator) -> Floats:
+    """Round positive weights up or down at random, without bias, to steps of 19%.
+
+    Survey weights are nearly unique, so exact ones would join a model's columns back into rows.
+    """
+    if weights.min() == weights.max() or np.unique(weights).size <= _FEW_WEIGHTS:
+        return weights
+    step = 2 ** (1 / _STEPS_A_DOUBLING)
+    below = np.floor(np.log2(weights) * _STEPS_A_DOUBLING)
+    rounds_up = random.random(weights.size) * (step - 1) < weights / step**below - 1
+    return step ** (below + rounds_up)
+
+
 def with_priors(target: Target, column: Column, priors: Priors) -> Target:
     """Reweight a categorical target so that its levels have these shares, or equal ones."""
     if not column.categorical:
         raise InputError(f"priors need a categorical column, and {column.name!r} is numeric")
     labels = [label_of(level) for level in column.levels.to_pylist()]
     shares = dict.fromkeys(labels, 1.0) if isinstance(priors, str) else priors
-    for label in shares.keys() - labels:
-        raise unknown_name(f"level of {column.name!r}:", label, labels)
-    for label in sorted({labels[int(level)] for level in np.unique(target.y)} - shares.keys()):
-        raise InputError(f"the priors of {column.name!r} lack the level {label!r}")
+    for label in sorted(shares.keys() - labels):
+        raise unknown_name(f"level of {column.name!r}:", label, labels, secret=True)
+    for label, count in zip(labels, np.bincount(target.y.astype(np.int64)), strict=False):
+        if count and label not in shares:
+            which = f"the level {label!r}" if count >= MIN_ROWS_TO_NAME else "a rare level"
+            raise InputError(f"the priors of {column.name!r} lack {which}")
     return target._replace(weights=prior_weights(target.y, target.weights, column, priors))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from treeimpute_core.engine.context import Context
+from treeimpute_core.summary import MIN_ROWS_TO_NAME
 from treeimpute_core.tables.conditions import TRUE, Comparison, Condition, as_stored, joined
 from treeimpute_core.tables.schema import Column, Schema
 from treeimpute_core.trees.arrays import Booleans, Floats
@@ -29,8 +30,6 @@ MAX_RESPONSE, MIN_CONTRAST = 0.01, 50
 MIN_OUTSIDE = 0.05
 # With this many values expected, finding none is no accident even among a million groups.
 _MIN_EXPECTED = 20
-# A level or a threshold is named only if it stands for this many rows, and so is no one row's.
-_MIN_NAMED = 5
 _MAX_CONJUNCTS = 4
 # Where few respond, some corner has no response by chance, and each conjunct opens more corners.
 _GROWTH_A_CONJUNCT = 3
@@ -84,16 +83,16 @@ def _recut(part: Comparison, x: Floats, observed: Booleans, rate: float) -> Comp
     )
     if part.symbol == "in":
         # Among many levels, a small one is often without a response by chance.
-        chosen = (odds > np.log(1 + distinct.size)) & (counts >= _MIN_NAMED)
+        chosen = (odds > np.log(1 + distinct.size)) & (counts >= MIN_ROWS_TO_NAME)
         chosen &= n_observed <= 2 * rare * counts + 1
         order = part.column.levels.take(distinct[chosen].astype(np.int64)).to_pylist()
         numbers = tuple(number for _, number in sorted(zip(order, distinct[chosen], strict=True)))
         return replace(part, numbers=tuple(map(float, numbers))) if numbers else None
     inward = slice(None, None, 1 if part.symbol == "<=" else -1)
     distinct, sizes = distinct[inward], counts[inward].cumsum()
-    if distinct.size < 2 or sizes[last := odds[inward].cumsum()[:-1].argmax()] < _MIN_NAMED:
+    if distinct.size < 2 or sizes[last := odds[inward].cumsum()[:-1].argmax()] < MIN_ROWS_TO_NAME:
         return None
-    inside = distinct[np.searchsorted(sizes, sizes[last] - _MIN_NAMED, "right")]
+    inside = distinct[np.searchsorted(sizes, sizes[last] - MIN_ROWS_TO_NAME, "right")]
     low, high = sorted((float(inside), float(distinct[last + 1])))
     return replace(part, numbers=(_roundest(part.column, low, high),))
 

@@ -43,7 +43,6 @@ class Filters:
     """What the observed cells of one matrix say about its filters."""
 
     def __init__(self, observed: Mapping[str, Observed], values: Floats) -> None:
-        self._read = set().union(*(column.scope.columns() for column in observed.values()))
         # For each filter: the conditions that read it, and the rows in which they must hold.
         self._demands: dict[str, list[tuple[Condition, Booleans]]] = {}
         # Backwards, so that a filter that must get a value passes the demand on to its own.
@@ -57,7 +56,7 @@ class Filters:
                     self._demands.setdefault(other, []).append((condition, rows))
 
     def __contains__(self, name: str) -> bool:
-        return name in self._read
+        return name in self._demands
 
     def read_with(self, name: str) -> set[str]:
         """Return the filters that share a condition with this one, so are filled in turn."""
@@ -78,8 +77,7 @@ class Filters:
         """
         variable, y = recipients.variable, recipients.variable.y
         donors = _nearest(y, numbers) if donors is None else donors.copy()
-        if not (demands := self._demands.get(variable.name)):
-            return donors
+        demands = self._demands[variable.name]
         bound = np.flatnonzero(np.any([rows[recipients.rows] for _, rows in demands], axis=0))
         rows = recipients.rows[bound]
         trial, edges = completed[rows], _runs(y, variable.name, [c for c, _ in demands])

@@ -1,7 +1,7 @@
 """Saving and loading a fitted imputer. docs/model-file.md describes the format."""
 
 import zipfile
-from dataclasses import fields, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from treeimpute_core.engine.fitted import (
     without,
 )
 from treeimpute_core.engine.iteration import SweepPlan
-from treeimpute_core.engine.recipe import resolve
-from treeimpute_core.engine.registry import installed
+from treeimpute_core.engine.recipe import Recipe
+from treeimpute_core.engine.registry import OWN_PACKAGE, installed
 from treeimpute_core.engine.scopes.scope import Scope
 from treeimpute_core.engine.storage.archive import ArchiveReader, ArchiveWriter
 from treeimpute_core.errors import InputError
@@ -68,22 +68,36 @@ def _describe_sweep(sweep: Sweep, writer: ArchiveWriter) -> dict[str, Any]:
     return {"plan": sweep.plan._asdict(), "fits": fits}
 
 
+def _describe_column(column: Column, writer: ArchiveWriter) -> dict[str, Any]:
+    return {
+        "name": column.name,
+        "levels": writer.add_cells(column.levels),
+        "fillable": column.fillable,
+        "predicts": column.predicts,
+        "predictors": column.predictors,
+        "flag": column.reasons and {"column": column.reasons.column, "codes": column.reasons.codes},
+    }
+
+
 def _describe(fitted: Fitted, settings: Settings, writer: ArchiveWriter) -> dict[str, Any]:
-    plugins = fitted.recipe.plugins()
+    method, fill, _ = fitted.recipe
+    # Only what was chosen is written, so that an older release need not know every option.
+    chosen = settings.model_dump(mode="json", exclude={"threads"}, exclude_defaults=True)
     return {
         "format": FORMAT,
-        "plugins": [[kind, p.name, installed().find(kind, p.name).package] for kind, p in plugins],
-        # Defaults are written out, so that a later change to one does not change this model.
-        "settings": {
-            **settings.model_dump(mode="json", exclude={"threads", "options"}),
-            "fill": fitted.recipe.fill.name,
-            "options": {k: v for _, p in plugins for k, v in p.model_dump(mode="json").items()},
-        },
-        "columns": [
-            {field.name: getattr(column, field.name) for field in fields(column)}
-            | {"levels": writer.add_cells(column.levels)}
-            for column in fitted.schema.columns
+        "release": version(OWN_PACKAGE),
+        "settings": chosen | {"method": method.name, "fill": fill.name, "seed": settings.seed},
+        "plugins": [
+            {
+                "kind": kind,
+                "name": plugin.name,
+                "package": installed().find(kind, plugin.name).package,
+                # With the defaults, so that a later change to one does not change this model.
+                "options": plugin.model_dump(mode="json"),
+            }
+            for kind, plugin in fitted.recipe.plugins()
         ],
+        "columns": [_describe_column(column, writer) for column in fitted.schema.columns],
         "unfilled": fitted.schema.unfilled,
         "observed": {
             n: _describe_observed(column, writer) for n, column in fitted.observed.items()
@@ -101,12 +115,34 @@ def save_model(path: Path, fitted: Fitted, settings: Settings) -> None:
 
 
 def _read_column(saved: dict[str, Any], reader: ArchiveReader) -> Column:
-    column = Column(**saved | {"levels": reader.cells(saved["levels"])})
-    require(family_of(column.levels.type) is not None, "column type")
-    require(column.categorical == (len(column.levels) > 0), "levels")
-    reasons = column.reasons and Reasons(*column.reasons)
-    require(not reasons or set(reasons.codes.values()) <= set(range(GAP_CODES)), "flag codes")
-    return replace(column, reasons=reasons)
+    levels, flag = reader.cells(saved["levels"]), saved["flag"]
+    require(isinstance(saved["name"], str) and family_of(levels.type) is not None, "column")
+    require(not flag or set(flag["codes"].values()) <= set(range(GAP_CODES)), "flag codes")
+    return Column(
+        name=saved["name"],
+        categorical=len(levels) > 0,
+        levels=levels,
+        fillable=saved["fillable"],
+        predicts=saved["predicts"],
+        predictors=None if saved["predictors"] is None else tuple(saved["predictors"]),
+        reasons=Reasons(flag["column"], flag["codes"]) if flag else None,
+    )
+
+
+def _read_options(path: Path, model: Any, saved: dict[str, Any], release: str) -> Any:
+    for name in sorted(saved.keys() - model.model_fields.keys()):
+        raise _UnusableModelError(
+            f"{path} was written by treeimpute {release!r} with the option {name!r}, "
+            "which is unknown here; upgrade treeimpute and its plugins"
+        )
+    return model.model_validate(saved)
+
+
+def _read_plugin(path: Path, saved: dict[str, Any], release: str) -> Any:
+    kind, name = saved["kind"], saved["name"]
+    if name not in installed().entries[kind]:
+        raise _UnusableModelError(f"{path} needs the {kind} {name!r}; install {saved['package']!r}")
+    return _read_options(path, installed().find(kind, name).plugin, saved["options"], release)
 
 
 def _read_observed(schema: Schema, name: str, saved: Any, reader: ArchiveReader) -> Observed:
@@ -153,17 +189,17 @@ def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings]:
             f"{path} has model format {description['format']!r}, but this release reads "
             f"format {FORMAT}; upgrade treeimpute"
         )
-    for kind, name, package in description["plugins"]:
-        if name not in installed().entries[kind]:
-            raise _UnusableModelError(f"{path} needs the {kind} {name!r}; install {package!r}")
-    settings = Settings.model_validate(description["settings"])
+    release = description["release"]
+    settings = _read_options(path, Settings, description["settings"], release)
+    method, fill, *criteria = (_read_plugin(path, p, release) for p in description["plugins"])
+    require([method.name, fill.name] == [settings.method, settings.fill], "plugins")
     schema = Schema(
         tuple(_read_column(column, reader) for column in description["columns"]),
         {name: Reason(reason) for name, reason in description["unfilled"].items()},
     )
     require(len(schema.positions) == len(schema.columns), "column names")
     fitted = Fitted(
-        resolve(settings),
+        Recipe(method, fill, tuple(criteria)),
         schema,
         {
             n: _read_observed(schema, n, saved, reader)
