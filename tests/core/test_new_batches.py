@@ -87,3 +87,11 @@ def test_gaps_in_an_extra_column_are_reported(frame):
 def test_an_imputer_must_be_fitted(frame):
     with pytest.raises(InputError, match="not fitted"):
         Imputer().transform(frame)
+
+
+def test_integers_are_refused_only_where_rounding_would_spoil_the_fills():
+    shares = pd.DataFrame({"x": np.linspace(0.1, 0.4, 50)})
+    batch = pd.DataFrame({"x": pd.array([0, None], "Int64")})
+    with pytest.raises(InputError, match="'x' holds integers"):
+        Imputer().fit(shares).transform(batch)
+    assert 100 <= Imputer().fit(shares * 1000).transform(batch).x[1] <= 400

@@ -135,3 +135,15 @@ def test_a_large_table_is_sampled():
 )
 def test_changed_cells_are_counted_exactly(original, imputed, n_changed):
     assert count_changed(pd.Series(original), pd.Series(imputed)) == n_changed
+
+
+def test_true_values_of_many_rare_levels_pass_and_a_single_level_does_not():
+    rng = np.random.default_rng(0)
+    for n_levels in (700, 2500):
+        cells = rng.integers(n_levels, size=3600)
+        levels, observed = np.unique(cells[:3000], return_inverse=True)
+        known = np.isin(cells[3000:], levels)
+        fills = np.where(known, np.searchsorted(levels, cells[3000:]), levels.size)
+        assert not category_gap(evenly(fills, observed), 0.2, ALPHA).differs
+        for level in (0, levels.size):
+            assert category_gap(evenly(np.full(600, level), observed), 0.2, ALPHA).differs

@@ -65,3 +65,9 @@ def test_a_group_without_donors_does_not_turn_means_into_observed_values(rng):
     result = Imputer(fill="node-mean", trees=5).run_once(table)
     assert result.summary["s"].left > 0
     assert result.table["size"].nunique() > 10
+
+
+def test_donor_keys_must_name_one_row_each(rng):
+    table = pd.DataFrame({"person": np.arange(N) // 2, "x": rng.normal(size=N)})
+    with pytest.raises(InputError, match="without duplicates"):
+        impute(table, key="person", donor_keys=True)

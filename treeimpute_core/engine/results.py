@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treeimpute_core.engine.contracts import Variable
 from treeimpute_core.engine.filling import ColumnFills
 from treeimpute_core.engine.fitted import Fitted
 from treeimpute_core.errors import InputError
@@ -56,6 +57,18 @@ def _patch(fitted: Fitted, name: str, fills: ColumnFills, n_rows: int) -> Patch:
     seen = variable.y[nearest] == fills.numbers
     made = from_numbers(np.where(seen, 0, fills.numbers), column.levels.type)
     return Patch(where, pc.if_else(seen, cells.take(nearest), made))
+
+
+def _check_rounding(table: Container, variable: Variable, fills: ColumnFills) -> None:
+    """Refuse a batch of integers if rounding would move fills by a tenth of their spread."""
+    if not table.rounds(variable.name) or variable.is_whole:
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.abs(np.rint(fills.numbers) - fills.numbers).max() > variable.y.std() / 10:
+            raise InputError(
+                f"column {variable.name!r} holds integers, but its fills are fractions; "
+                "convert it to floats"
+            )
 
 
 def _add_flags(
@@ -159,6 +172,8 @@ def build_result(
     table: Container, fitted: Fitted, fills: dict[str, ColumnFills], settings: Settings
 ) -> Result:
     patches = {n: _patch(fitted, n, f, table.n_rows) for n, f in fills.items() if f.rows.size}
+    for name in patches:
+        _check_rounding(table, fitted.observed[name].variable, fills[name])
     nowhere = np.zeros(table.n_rows, bool)
     filled = [patches[name].where if name in patches else nowhere for name in table.names]
     beside = _add_flags(table, fitted, patches, settings.flags)

@@ -40,6 +40,11 @@ def _schema(table: Container, settings: Settings, fill: Fill) -> Schema:
     for name in sorted(filters):
         if table.gaps(name).all():
             raise InputError(f"a condition in applies reads {name!r}, which is never observed")
+    keys = table.cells(str(settings.key)) if settings.key in table.positions else None
+    if settings.donor_keys and keys is not None and len(plain(keys).unique()) < table.n_rows:
+        raise InputError(
+            f"option donor_keys needs a key without duplicates, unlike {settings.key!r}"
+        )
     return infer_schema(table, settings, {*fill.columns_read(), *filters})
 
 

@@ -89,12 +89,17 @@ def category_gap(comparison: Comparison, tolerance: float, alpha: float) -> Shar
     fills, observed = comparison.fills.astype(np.int64), comparison.observed.astype(np.int64)
     n_levels = max(fills.max(), observed.max()) + 1
     of_fills = np.bincount(fills, minlength=n_levels) / fills.size
+    counts = np.bincount(observed, minlength=n_levels)
     found = []
     for weights in comparison.weightings:
         of_comparable = np.bincount(observed, weights, n_levels)
-        order = np.argsort(-(of_fills + of_comparable), kind="stable")
-        common, rare = order[:_MAX_LEVELS], order[_MAX_LEVELS:]
+        common = np.argsort(-(of_fills + of_comparable), kind="stable")[:_MAX_LEVELS]
+        # Chosen without the fills, whose own noise would otherwise shrink their share of the rest.
+        rare = np.argsort(-of_comparable, kind="stable")[_MAX_LEVELS:]
         ours, theirs = (np.append(s[common], s[rare].sum()) for s in (of_fills, of_comparable))
+        # Levels never observed are about as common as those observed once (Good and Turing).
+        unseen = np.flatnonzero(counts[common] == 0)
+        theirs[unseen] = np.minimum(ours[unseen], of_comparable[counts == 1].sum())
         n_tests = 1 if n_levels <= 2 else min(n_levels, ours.size)
         excess = _excess(ours, theirs, _noise(comparison), tolerance, alpha / n_tests)
         worst = excess[:n_levels].argmax()

@@ -48,6 +48,9 @@ class _WithSentinels(Container):
     def gaps(self, name: str) -> Booleans:
         return gaps_in(self._blanked[name]) if name in self._blanked else self._table.gaps(name)
 
+    def rounds(self, name: str) -> bool:
+        return self._table.rounds(name)
+
     def like(self, columns: list[Booleans]) -> Any:
         return self._table.like(columns)
 

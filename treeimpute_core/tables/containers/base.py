@@ -68,6 +68,11 @@ class Container(ABC):
                 ) from None
         return self._rebuilt(columns, beside)
 
+    def rounds(self, name: str) -> bool:
+        """Whether a column can hold nothing but integers."""
+        cells = self.cells(name)
+        return cells is not None and pa.types.is_integer(cells.type)
+
     def earlier_flags(self, name: str) -> Booleans | None:
         """Return the cells of a column that its flag column says an earlier run filled."""
         flags = self.cells(name + FLAG_SUFFIX) if name + FLAG_SUFFIX in self.positions else None

@@ -87,6 +87,9 @@ class PandasFrame(Container):
             self._cells[name] = _as_arrow(self._values[name])
         return self._cells[name]
 
+    def rounds(self, name: str) -> bool:
+        return super().rounds(name) and self._series[name].dtype != object
+
     def gaps(self, name: str) -> Booleans:
         cells = self.cells(name)
         return np.asarray(pd.isna(self._values[name])) if cells is None else gaps_in(cells)
