@@ -17,6 +17,7 @@ from treeimpute_core.errors import GapsLeftWarning, InputError
 from treeimpute_core.settings import ApplySettings, Settings, settings_from, validated
 from treeimpute_core.summary import INTENDED
 from treeimpute_core.tables.containers import Container, container_of
+from treeimpute_core.tables.files.conventions import Conventions
 from treeimpute_core.tables.sentinels import with_sentinels
 
 Table = TypeVar("Table")
@@ -51,6 +52,7 @@ class Imputer:
         self.settings = settings_from(options)
         self._recipe = resolve(self.settings)
         self._fitted: Fitted | None = None
+        self.conventions: Conventions | None = None  # of the text file that it was fitted on
 
     @property
     def fitted(self) -> Fitted:
@@ -69,6 +71,7 @@ class Imputer:
     def fit(self, table: Any, *, control: Control | None = None) -> Self:
         """Fit every column, also complete ones, since later tables may have gaps anywhere."""
         self._fitted = self._fit(self.container(table), control, only_gaps=False)
+        self.conventions = None
         return self
 
     def run(self, table: Any, *, control: Control | None = None) -> Result:
@@ -92,7 +95,7 @@ class Imputer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. It holds observed values, so it is as confidential as its data."""
-        save_model(Path(path), self.fitted, self.settings)
+        save_model(Path(path), self.fitted, self.settings, self.conventions)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -102,9 +105,9 @@ class Imputer:
         ):
             raise InputError(f"option {name!r} was fixed when the model was fitted")
         validated(ApplySettings, options)
-        fitted, settings = load_model(Path(path))
+        fitted, settings, conventions = load_model(Path(path))
         imputer = cls(**settings.model_dump() | options)
-        imputer._fitted = fitted
+        imputer._fitted, imputer.conventions = fitted, conventions
         return imputer
 
 

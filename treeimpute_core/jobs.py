@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treeimpute_core.atomic import check_target, replacing
 from treeimpute_core.engine.context import Control
@@ -14,6 +15,8 @@ from treeimpute_core.imputer import Imputer
 from treeimpute_core.settings import Settings
 from treeimpute_core.summary import Summary, manifest_path
 from treeimpute_core.tables.cells import family_of
+from treeimpute_core.tables.files.cells import GAP_WORDS, among
+from treeimpute_core.tables.files.conventions import Conventions
 from treeimpute_core.tables.files.formats import TableFile, check_format, read_table, write_table
 
 
@@ -21,6 +24,18 @@ def read_for_fitting(source: Path, imputer: Imputer) -> TableFile:
     settings = imputer.settings
     kinds = {name: "text" if k == "identifier" else k for name, k in settings.kinds.items()}
     return read_table(source, settings, kinds)
+
+
+def _conventions(imputer: Imputer) -> Conventions:
+    """A word such as NA that is among a column's levels is a label, wherever they came from."""
+    known = imputer.conventions or Conventions()
+    words = dict(known.words)
+    for column in imputer.fitted.schema.columns:
+        if family_of(column.levels.type) == "text":
+            levels = column.levels.cast(pa.string())
+            labels = levels.filter(among(pc.ascii_upper(levels), GAP_WORDS)).to_pylist()
+            words[column.name] = {**dict.fromkeys(labels, "label"), **words.get(column.name, {})}
+    return known.model_copy(update={"words": words})
 
 
 def _read_for_applying(source: Path, imputer: Imputer) -> TableFile:
@@ -31,7 +46,7 @@ def _read_for_applying(source: Path, imputer: Imputer) -> TableFile:
         for name, family in families.items()
         if family != "booleans"
     }
-    file = read_table(source, imputer.settings, kinds)
+    file = read_table(source, imputer.settings, kinds, _conventions(imputer))
     table = file.table
     for column in imputer.fitted.schema.columns if file.text else ():
         # A batch whose values happen to be whole must not have its fills rounded.
@@ -45,11 +60,12 @@ def _read_for_applying(source: Path, imputer: Imputer) -> TableFile:
 
 
 def _write(result: Result, target: Path, source: TableFile) -> Summary:
+    summary = result.summary.model_copy(update={"conventions": source.conventions})
     # The manifest is written first and renamed last, so a failure leaves the earlier pair.
     with replacing(manifest_path(target)) as manifest:
-        manifest.write_text(result.summary.model_dump_json(indent=2), encoding="utf-8")
+        manifest.write_text(summary.model_dump_json(indent=2), encoding="utf-8")
         write_table(target, result.table, source)
-    return result.summary
+    return summary
 
 
 def impute_file(
@@ -67,7 +83,10 @@ def fit_file(
 ) -> Imputer:
     imputer = Imputer(**options)
     check_target(model, source)
-    imputer.fit(read_for_fitting(source, imputer).table, control=control).save(model)
+    file = read_for_fitting(source, imputer)
+    imputer.fit(file.table, control=control)
+    imputer.conventions = file.conventions
+    imputer.save(model)
     return imputer
 
 

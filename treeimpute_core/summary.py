@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from treeimpute_core.errors import InputError, unknown_name
+from treeimpute_core.tables.files.conventions import Conventions
 from treeimpute_core.trace import Trace
 
 # A level or a threshold is named only if it stands for this many rows, and so is no one row's.
@@ -57,6 +58,7 @@ class Summary(BaseModel):
     not_applicable: list[str] = []  # the flag codes
     absent: list[str] = []  # columns that the options name, but that this batch could not supply
     trace: Trace = Trace()
+    conventions: Conventions | None = None  # how the source was read, if it was a text file
     columns: list[ColumnSummary]
 
     def __getitem__(self, name: object) -> ColumnSummary:

@@ -69,13 +69,16 @@ def _read_from_text(
     changes: dict[str, Any] = {"missing": settings.missing or ("",)}
     if _separators(original) != _separators(imputed):
         changes |= {"separator": None, "skip_rows": None}
-    after = read_table(imputed, settings.model_copy(update=changes), kinds).table
+    as_read = manifest.conventions if manifest else None
+    # Cells keep their decimal mark when the separator changes.
+    as_written = as_read and as_read.model_copy(update={"separator": None})
+    after = read_table(imputed, settings.model_copy(update=changes), kinds, as_written).table
     for name, cells in zip(after.column_names, after.columns, strict=True):
         if family_of(cells.type) == "booleans" or (name not in settings.kinds and _yes_no(cells)):
             kinds.pop(name, None)
         elif _is_binary(imputed) and family_of(cells.type) == "text":
             kinds.setdefault(name, "text")
-    return read_table(original, settings, kinds).table, after
+    return read_table(original, settings, kinds, as_read).table, after
 
 
 def _separators(path: Path) -> set[str]:

@@ -28,6 +28,7 @@ from treeimpute_core.settings import Settings
 from treeimpute_core.summary import Reason
 from treeimpute_core.tables.cells import family_of
 from treeimpute_core.tables.conditions import from_json, to_json
+from treeimpute_core.tables.files.conventions import Conventions
 from treeimpute_core.tables.reasons import Reasons
 from treeimpute_core.tables.schema import Column, Schema
 from treeimpute_core.trace import Trace
@@ -108,10 +109,13 @@ def _describe(fitted: Fitted, settings: Settings, writer: ArchiveWriter) -> dict
     }
 
 
-def save_model(path: Path, fitted: Fitted, settings: Settings) -> None:
+def save_model(
+    path: Path, fitted: Fitted, settings: Settings, conventions: Conventions | None
+) -> None:
+    optional = {"conventions": conventions.model_dump(mode="json")} if conventions else {}
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         writer = ArchiveWriter(archive)
-        writer.describe(_describe(fitted, settings, writer))
+        writer.describe(_describe(fitted, settings, writer) | optional)
 
 
 def _read_column(saved: dict[str, Any], reader: ArchiveReader) -> Column:
@@ -182,7 +186,7 @@ def _read_sweep(fitted: Fitted, saved: Any, reader: ArchiveReader) -> Sweep:
     return Sweep(SweepPlan(**saved["plan"]), fits)
 
 
-def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings]:
+def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings, Conventions | None]:
     description = reader.description()
     if description["format"] != FORMAT:
         raise _UnusableModelError(
@@ -214,10 +218,11 @@ def _read(path: Path, reader: ArchiveReader) -> tuple[Fitted, Settings]:
     fillable = {column.name for column in schema.columns if column.fillable}
     require(fillable == fitted.observed.keys() == fitted.sweeps[0].fits.keys(), "list of columns")
     require([(c.keys is not None) == settings.donor_keys for c in fitted.observed.values()], "keys")
-    return fitted, settings
+    conventions = description.get("conventions")
+    return fitted, settings, Conventions.model_validate(conventions) if conventions else None
 
 
-def load_model(path: Path) -> tuple[Fitted, Settings]:
+def load_model(path: Path) -> tuple[Fitted, Settings, Conventions | None]:
     if not path.is_file():
         raise InputError(f"no such model file: {path}")
     with path.open("rb") as file:

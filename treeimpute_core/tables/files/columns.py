@@ -17,14 +17,15 @@ from treeimpute_core.tables.files.cells import (
     GAP_WORDS,
     SET_KIND,
     Mask,
-    always_quoted,
     among,
     as_mask,
     holds_any,
     matches,
     unquote,
 )
+from treeimpute_core.tables.files.conventions import Conventions, Decimal, Meaning
 from treeimpute_core.tables.files.dialect import Grid
+from treeimpute_core.tables.files.gap_words import GapEvidence, TextColumn, is_gap
 from treeimpute_core.tables.files.options import FileOptions
 
 Style = numbers.NumberStyle | numbers.BooleanStyle | dates.DateStyle
@@ -44,20 +45,20 @@ class Spelling:
     decimal: str
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    """What the whole file shows, for the columns whose own cells leave doubt."""
-
-    decimal: str | None
-    gap_words: set[str]  # raw, as found among numbers, dates and booleans
-    has_empty_cells: bool
-
-
 class _Column:
     """A column's distinct cells, on which all the work is done, and each row's cell."""
 
-    def __init__(self, name: str, raw: pa.Array, kind: str | None, options: FileOptions) -> None:
+    def __init__(
+        self,
+        name: str,
+        raw: pa.Array,
+        kind: str | None,
+        options: FileOptions,
+        earlier: Conventions | None,
+    ) -> None:
         self.name, self.kind, self.options = name, kind, options
+        self.earlier_format = earlier.date_formats.get(name) if earlier else None
+        self.earlier_words = earlier.words.get(name, {}) if earlier else None
         self.raw, self.rows = raw, np.arange(len(raw), dtype=np.int32)
         sample = raw[:N_SAMPLE_ROWS]
         sample = pc.filter(sample, pc.greater(pc.binary_length(sample), 2))
@@ -71,6 +72,8 @@ class _Column:
         self.gap_words = among(pc.ascii_upper(trimmed), GAP_WORDS) & ~self.gaps
         self.present = ~self.gaps & ~self.gap_words
         self.words = pc.filter(trimmed, self.present)
+        self.raw_gap_words: list[str] = pc.unique(pc.filter(self.raw, self.gap_words)).to_pylist()
+        self.meanings: dict[str, Meaning] = {word.strip(): "gap" for word in self.raw_gap_words}
         self.decimals: list[str] = []  # the marks under which every word is a number
         self.reading: Reading | None = None
         if len(self.words) and kind in (None, "numeric"):
@@ -121,7 +124,7 @@ class _Column:
 
     def _recognise_dates(self, dated: Mask) -> None:
         candidates = pc.filter(self.words, dated)
-        reading = dates.read_iso(candidates) or dates.read_dates(candidates)
+        reading = dates.read_iso(candidates) or dates.read_dates(candidates, self.earlier_format)
         if not reading and matches(self.words, dates.ISO).mean() > 1 - MAX_STRAY_SHARE:
             raise InputError(
                 "holds timestamps that do not exist, or only some with an offset from UTC; "
@@ -150,11 +153,11 @@ class _Column:
                 f"{'set date_format, ' if what == 'date' else ''}or {SET_KIND}"
             )
 
-    def finish(self, evidence: _Evidence) -> pa.Array:
+    def finish(self, decimal: str | None, evidence: GapEvidence) -> pa.Array:
         """Return the typed column, now that the rest of the file has been seen."""
         with self._named():
             if self.decimals:
-                self._read_numbers(evidence.decimal)
+                self._read_numbers(decimal)
             if self.reading:
                 return self._spread(self.reading[0], self.present)
             return self._read_labels(evidence)
@@ -188,37 +191,21 @@ class _Column:
         values = values.take(pa.array(positions, mask=~present))
         return values if len(values) == len(self.rows) else values.take(self.rows)
 
-    def _read_labels(self, evidence: _Evidence) -> pa.Array:
+    def _read_labels(self, evidence: GapEvidence) -> pa.Array:
+        if self.kind == "numeric" and not len(self.words):
+            return pa.nulls(len(self.rows))
         present = ~self.gaps
-        if not self.options.missing:
-            for word in pc.unique(pc.filter(self.raw, self.gap_words)).to_pylist():
-                if self._is_gap(word.strip(), evidence):
-                    present &= ~among(self.raw, (word,))
-        if not present.any() or (self.kind == "numeric" and not len(self.words)):
+        for word in self.raw_gap_words:
+            others = TextColumn(
+                pc.filter(self.raw, self.present), self.words, self.kind, self.earlier_words
+            )
+            if not self.options.missing and is_gap(word.strip(), others, evidence):
+                present &= ~among(self.raw, (word,))
+            else:
+                self.meanings[word.strip()] = "label"
+        if not present.any():
             return pa.nulls(len(self.rows))
         return self._spread(self._settle_case(pc.filter(self.text, present), present), present)
-
-    def _is_gap(self, word: str, evidence: _Evidence) -> bool:
-        """Decide whether a raw cell such as NA is a gap or, like Namibia's code, a label."""
-        marks_gaps_elsewhere, has_empty_cells = word in evidence.gap_words, evidence.has_empty_cells
-        if not len(self.words) and self.kind in (None, "numeric"):
-            return marks_gaps_elsewhere or not has_empty_cells
-        bare = not word.startswith('"')
-        if bare and always_quoted(pc.filter(self.raw, self.present)):
-            # R quotes all text and leaves gaps bare.
-            return True
-        among_codes = word.strip('"') == "NA" and matches(self.words, "[A-Z]{2,5}").sum() > (
-            len(self.words) / 2
-        )
-        if marks_gaps_elsewhere and not (among_codes or has_empty_cells):
-            return True
-        if not marks_gaps_elsewhere and (among_codes or has_empty_cells or not bare):
-            return False
-        label = word.strip('"')
-        raise InputError(
-            f"holds {label!r}, which could be a gap or a label; "
-            f"set missing to {label!r} for a gap, or to '' for a label"
-        )
 
     def _settle_case(self, labels: pa.Array, present: Mask) -> pa.Array:
         choice = self.options.letter_case
@@ -242,38 +229,52 @@ class _Column:
 
 
 def type_columns(
-    grid: Grid, options: FileOptions, kinds: Mapping[str, str]
-) -> tuple[pa.Table, Spelling]:
-    """Type each column from its own cells, and where they leave doubt, from the other columns."""
+    grid: Grid, options: FileOptions, kinds: Mapping[str, str], earlier: Conventions | None
+) -> tuple[pa.Table, Spelling, Conventions]:
+    """Type each column from its own cells, and where they leave doubt, from other evidence."""
     named = {
         name: raw for name, raw in zip(grid.names, grid.columns, strict=True) if name is not None
     }
+    known = earlier or Conventions()
     is_long = len(grid.columns[0]) > N_SAMPLE_ROWS
     with ThreadPoolExecutor(pa.cpu_count() if is_long else 1) as pool:
         columns = list(
-            pool.map(lambda name: _Column(name, named[name], kinds.get(name), options), named)
+            pool.map(lambda n: _Column(n, named[n], kinds.get(n), options, earlier), named)
         )
-        evidence = _gather(columns, grid, options)
-        arrays = list(pool.map(lambda column: column.finish(evidence), columns))
+        formats = {
+            column.name: column.reading[1].pattern
+            for column in columns
+            if column.reading and isinstance(column.reading[1], dates.DateStyle)
+        }
+        if any(dates.are_swapped(p, known.date_formats.get(n, "")) for n, p in formats.items()):
+            # One column shows a new order of day and month, so the old one settles no other.
+            return type_columns(grid, options, kinds, known.model_copy(update={"date_formats": {}}))
+        decimal = options.decimal or _file_decimal(columns, grid.separator, known)
+        evidence = _gather(columns, grid, known)
+        arrays = list(pool.map(lambda column: column.finish(decimal, evidence), columns))
     table = pa.table(arrays, names=list(named))
     _refuse_totals(table, grid)
-    styles = {column.name: column.reading[1] for column in columns if column.reading}
-    return table, Spelling(styles, evidence.decimal or ".")
+    styles: dict[str, Style] = {n: dates.style_of(p) for n, p in known.date_formats.items()}
+    styles |= {column.name: column.reading[1] for column in columns if column.reading}
+    settled = Conventions(
+        separator=grid.separator,
+        decimal=decimal,
+        date_formats=known.date_formats | formats,
+        words={column.name: column.meanings for column in columns if column.meanings},
+    )
+    return table, Spelling(styles, decimal or "."), settled
 
 
-def _gather(columns: list[_Column], grid: Grid, options: FileOptions) -> _Evidence:
-    gap_words = {
-        word.strip()
-        for column in columns
-        if column.reading or column.decimals
-        for word in pc.unique(pc.filter(column.raw, column.gap_words)).to_pylist()
-    }
+def _gather(columns: list[_Column], grid: Grid, known: Conventions) -> GapEvidence:
+    typed = [c for c in columns if c.reading or c.decimals or c.kind == "numeric"]
+    words = {word for column in typed for word in column.meanings}
     if grid.header_is_quoted:
         # Writers that quote names quote text too, so a bare NA is not text.
-        gap_words.add("NA")
-    return _Evidence(
-        decimal=options.decimal or _file_decimal(columns, grid.separator),
-        gap_words=gap_words,
+        words.add("NA")
+    return GapEvidence(
+        words=words,
+        header_is_quoted=grid.header_is_quoted,
+        earlier_words={w for column in known.words.values() for w in column if column[w] == "gap"},
         has_empty_cells=any(
             among(pc.utf8_trim_whitespace(pc.filter(column.raw, column.gaps)), ("",)).any()
             for column in columns
@@ -282,13 +283,20 @@ def _gather(columns: list[_Column], grid: Grid, options: FileOptions) -> _Eviden
     )
 
 
-def _file_decimal(columns: list[_Column], separator: str) -> str | None:
-    """Return the decimal mark that the file shows, or None if it shows none or both."""
+def _file_decimal(columns: list[_Column], separator: str, known: Conventions) -> Decimal | None:
+    """Return the file's decimal mark, or None if nothing settles it."""
     marked = [column for column in columns if column.decimals and holds_any(column.words, ".,")]
-    shown = {column.decimals[0] for column in marked if len(column.decimals) == 1}
-    if not shown and separator != ";" and not any(holds_any(c.words, ",") for c in marked):
+    if shown := {column.decimals[0] for column in marked if len(column.decimals) == 1}:
+        return None if len(shown) > 1 else "," if "," in shown else "."
+    if known.decimal:
+        # A new separator that goes with the other mark suggests another writer.
+        is_new = known.separator not in (None, separator)
+        if is_new and (separator, known.decimal) in ((",", ","), (";", ".")):
+            return None if marked else "."
+        return known.decimal
+    if marked and separator != ";" and not any(holds_any(c.words, ",") for c in marked):
         return "."
-    return shown.pop() if len(shown) == 1 else None
+    return None
 
 
 def _refuse_totals(table: pa.Table, grid: Grid) -> None:

@@ -70,7 +70,24 @@ def read_iso(text: pa.Array) -> tuple[pa.Array, DateStyle] | None:
     if values is None:
         return None
     pattern = f"{ISO_DAY}{between}%H:%M{seconds and ':%S'}{digits}{zone}"
-    return values, DateStyle(pattern, datetime.fromisoformat(longest[0]).utcoffset() or timedelta())
+    return values, style_of(pattern)
+
+
+def style_of(pattern: str) -> DateStyle:
+    """Return the style of a pattern, which may end with a literal offset from UTC."""
+    zone = "".join(re.findall(r"[+-]\d\d(?::?\d\d)?$", pattern))
+    offset = datetime.fromisoformat(f"2000-01-01T00:00{zone}").utcoffset()
+    return DateStyle(pattern, offset or timedelta())
+
+
+def are_swapped(pattern: str, other: str) -> bool:
+    """Say if one pattern starts with day and month, and the other with month and day."""
+    starts = {re.sub("[^A-Za-z]", "", each)[:2] for each in (pattern, other)}
+    return starts == {"dm", "md"}
+
+
+def _day_part(pattern: str) -> str:
+    return re.split(" %[HI]", pattern.replace("%-", "%"))[0]
 
 
 def read_stated(text: pa.Array, date_format: str) -> tuple[pa.Array, DateStyle] | None:
@@ -86,8 +103,8 @@ def read_stated(text: pa.Array, date_format: str) -> tuple[pa.Array, DateStyle] 
     return None
 
 
-def read_dates(text: pa.Array) -> tuple[pa.Array, DateStyle] | None:
-    """Read cells in the usual format that fits most of them, with nulls where it does not."""
+def read_dates(text: pa.Array, earlier: str | None) -> tuple[pa.Array, DateStyle] | None:
+    """Read cells in the `earlier` format if all fit, else in the usual one that fits most."""
     patterns = _fitting(text, [day + time for day in DAY_FORMATS for time in TIME_FORMATS])
     if not patterns:
         return None
@@ -95,6 +112,9 @@ def read_dates(text: pa.Array) -> tuple[pa.Array, DateStyle] | None:
     pattern = min(readings, key=lambda pattern: readings[pattern].null_count)
     values = readings[pattern]
     rivals = [other for other in readings if readings[other].null_count == 0]
+    for rival in rivals:
+        if earlier and _day_part(rival) == _day_part(earlier):
+            return readings[rival], _style(text, readings[rival], rival)
     if rivals and ("%y" in pattern or any(not readings[other].equals(values) for other in rivals)):
         doubt = "century" if "%y" in pattern else "order of day and month"
         raise InputError(

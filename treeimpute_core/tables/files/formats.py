@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from treeimpute_core.atomic import replacing
 from treeimpute_core.errors import InputError
 from treeimpute_core.tables.files.columns import Spelling, type_columns
+from treeimpute_core.tables.files.conventions import Conventions
 from treeimpute_core.tables.files.csv_writer import fresh_text, retyped_text
 from treeimpute_core.tables.files.dialect import Grid, read_grid
 from treeimpute_core.tables.files.options import FileOptions
@@ -50,6 +51,7 @@ class TableFile:
     table: pa.Table
     ending: str
     text: tuple[Grid, Spelling] | None = None
+    conventions: Conventions | None = None
 
 
 def check_format(path: Path) -> None:
@@ -58,9 +60,16 @@ def check_format(path: Path) -> None:
 
 
 def read_table(
-    path: Path, options: FileOptions = DEFAULT_OPTIONS, kinds: Mapping[str, str] | None = None
+    path: Path,
+    options: FileOptions = DEFAULT_OPTIONS,
+    kinds: Mapping[str, str] | None = None,
+    earlier: Conventions | None = None,
 ) -> TableFile:
-    """Read a file. `kinds` settles columns of delimited text as numeric, categorical or text."""
+    """Read a file. `kinds` settles columns of delimited text as numeric, categorical or text.
+
+    `earlier` settles what the text leaves in doubt. With it, a word such as NA is a label of a
+    categorical column only if `earlier` or the options say so.
+    """
     if path.is_dir():
         raise InputError(f"cannot read {path}: it is a folder")
     ending, compression = _endings(path)
@@ -73,8 +82,8 @@ def read_table(
             return TableFile(table, ending)
         grid = read_grid(_decompress(file, compression), SEPARATORS[ending], options)
         _refuse_duplicates(name for name in grid.names if name is not None)
-        table, spelling = type_columns(grid, options, kinds or {})
-        return TableFile(table, ending, (grid, spelling))
+        table, spelling, conventions = type_columns(grid, options, kinds or {}, earlier)
+        return TableFile(table, ending, (grid, spelling), conventions)
 
 
 def write_table(path: Path, table: pa.Table, source: TableFile | None = None) -> None:
