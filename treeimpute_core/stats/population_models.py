@@ -114,7 +114,7 @@ class OutcomeModel:
             np.flatnonzero(rows).astype(np.uint32) for rows in (sample.responded, ~sample.responded)
         )
         block = lost_block(gaps, recipients, donors, sample.variable.predictors)
-        self._lacks_block = gaps[:, block].all(axis=1)
+        self._lacks_block = np.asarray(gaps[:, block].all(axis=1))
         if block.size:
             rest = sample._replace(variable=without(sample.variable, block))
             self._lesser = _HeldOutModel(rest, method, sample.matrix, n_classes, context)

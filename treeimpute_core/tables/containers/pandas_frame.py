@@ -88,7 +88,7 @@ class PandasFrame(Container):
         return self._cells[name]
 
     def rounds(self, name: str) -> bool:
-        return super().rounds(name) and self._series[name].dtype != object
+        return super().rounds(name) and self._values[name].dtype != object
 
     def gaps(self, name: str) -> Booleans:
         cells = self.cells(name)
