@@ -1,5 +1,6 @@
 """The commands, run in this process."""
 
+import io
 import os
 import stat
 from pathlib import Path
@@ -122,3 +123,12 @@ def test_a_warning_is_one_line(command):
     code, _, errors = command("impute cases.csv out.csv")
     assert code == 0
     assert [line.startswith("treeimpute: warning: ") for line in errors.splitlines()] == [True]
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(command, monkeypatch):
+    Path("names.csv").write_text("zoë,x\n1,2\n,3\n2,4\n", encoding="utf-8")
+    screen = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", screen)
+        assert command("impute names.csv out.csv")[0] == 0
+    assert rb"zo\xeb" in screen.buffer.getvalue()

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -126,6 +127,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     for name, entry in installed(_COMMAND_PLUGINS).entries["command"].items():
         cli.commands.setdefault(name, entry.plugin)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A column's name that the terminal cannot show must not fail a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
