@@ -56,7 +56,7 @@ class _SweepFitter:
 
     def _lost_block(self, name: str) -> Integers:
         observed, variable = self._training.observed, self._training.observed[name].variable
-        candidates = variable.predictors if self._number == 1 else variable.predictors[:0]
+        candidates = variable.predictors
         if self._recipe.fill.draws:  # by this column's turn, those before it have been drawn
             earlier = takewhile(name.__ne__, self._training.order)
             drawn = [self._training.schema.positions[other] for other in earlier]
@@ -84,7 +84,7 @@ class _SweepFitter:
         rows = self._training.donor_rows[name]
         problem = Problem(variable, matrix, rows, needs, self._number, self._guesses(name))
         fit = self._fit_problem(problem, prepared, context)
-        if (block := self._lost_block(name)).size:
+        if self._number == 1 and (block := self._lost_block(name)).size:
             lesser = replace(problem, variable=without(variable, block))
             fit = fit._replace(
                 without_block=BlockFit(block, self._fit_problem(lesser, prepared, context))
