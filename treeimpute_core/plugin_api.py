@@ -27,7 +27,7 @@ from treeimpute_core.settings import Names
 from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices, Integers
 from treeimpute_core.trees.binning import Binned, bin_predictors, with_numbers
-from treeimpute_core.trees.donors import draw_from_pools, median_donors
+from treeimpute_core.trees.donors import draw_between, draw_from_pools, median_donors
 from treeimpute_core.trees.exhaustive.cart import CartShape, cart_grower
 from treeimpute_core.trees.guide.forest import ForestShape, grow_forest
 from treeimpute_core.trees.guide.guide_tree import GuideShape, guide_grower
@@ -93,6 +93,7 @@ __all__ = [
     "cart_grower",
     "centre_and_exponent",
     "constant_losses",
+    "draw_between",
     "draw_from_pools",
     "gather_pools",
     "grow_forest",

@@ -18,6 +18,13 @@ def count_below(ascending: Records, limit: Any) -> int:
     return low
 
 
+def draw_between(start: Integers, stop: Integers, weights: Floats, uniforms: Floats) -> Integers:
+    """Return a position in each slice, with chances in proportion to `weights`."""
+    running = np.append(0, weights.cumsum())
+    wanted = running[start] + uniforms * (running[stop] - running[start])
+    return (np.searchsorted(running, wanted, "right") - 1).clip(start, stop - 1)
+
+
 @kernel
 def _accumulate(offsets: Integers, running: Floats) -> None:
     for pool in range(offsets.size - 1):

@@ -23,6 +23,7 @@ from treeimpute_core.plugin_api import (
     TreeModel,
     Variable,
     centre_and_exponent,
+    draw_between,
     hookimpl,
     nearest_donors,
     require,
@@ -30,7 +31,6 @@ from treeimpute_core.plugin_api import (
 )
 from treeimpute_plugins.fills.matching import (
     check_ranking,
-    draw_between,
     draw_levels,
     match_donors,
     rank_donors,

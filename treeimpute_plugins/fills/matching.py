@@ -9,6 +9,7 @@ from treeimpute_core.plugin_api import (
     Integers,
     Recipients,
     Variable,
+    draw_between,
     require,
 )
 
@@ -50,13 +51,6 @@ def _windows(
     low = np.minimum(theirs[first], predicted - reach)
     high = np.maximum(theirs[first + k - 1], predicted + reach)
     return np.searchsorted(theirs, low), np.searchsorted(theirs, high, "right")
-
-
-def draw_between(start: Integers, stop: Integers, weights: Floats, uniforms: Floats) -> Integers:
-    """Return a position in each slice, with chances in proportion to `weights`."""
-    running = np.append(0, weights.cumsum())
-    wanted = running[start] + uniforms * (running[stop] - running[start])
-    return (np.searchsorted(running, wanted, "right") - 1).clip(start, stop - 1)
 
 
 def match_donors(

@@ -15,6 +15,7 @@ from treeimpute_core.engine.fitted import NO_DONOR, Choice
 from treeimpute_core.engine.rules.grid import Grid
 from treeimpute_core.engine.rules.limits import DOWN, UP
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
+from treeimpute_core.trees.donors import draw_between
 from treeimpute_core.trees.target import centre_and_exponent, scaled, unscaled
 
 # Several draws a call, because a call costs more than a row does.
@@ -65,14 +66,12 @@ class Redrawing:
         # Where fills were refused on both sides, all that lies between them is near.
         start = np.where(self._below[at], first, np.maximum(first, stop - near))
         end = np.where(self._above[at], stop, np.minimum(stop, first + near))
-        running = np.append(0, weights.cumsum())
-        mass = running[end] - running[start]
         if draws or self._choice.donors is not None:
-            donors = np.searchsorted(running, running[start] + shares * mass, "right") - 1
-            donors = donors.clip(start, end - 1)
+            donors = draw_between(start, end, weights, shares)
             self._put(at, y[donors], donors)
             return
-        scale = centre_and_exponent(y)
+        scale, running = centre_and_exponent(y), np.append(0, weights.cumsum())
+        mass = running[end] - running[start]
         totals = np.append(0, (weights * scaled(y, *scale)).cumsum())
         means = unscaled((totals[end] - totals[start]) / np.maximum(mass, 1e-300), *scale)
         self._put(at, means.clip(y[start], y[end - 1]), None)
