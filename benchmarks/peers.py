@@ -4,6 +4,7 @@ Each function imports its library and returns the call to be timed.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,17 +16,24 @@ def is_category(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
-def miceforest(seed: int, threads: int, sweeps: int, mean_match_candidates: int) -> Impute:
+def miceforest_kernel(
+    seed: int, threads: int, sweeps: int, mean_match_candidates: int
+) -> Callable[[pd.DataFrame], Any]:
     from miceforest import ImputationKernel
 
-    def impute(frame: pd.DataFrame) -> pd.DataFrame:
+    def fit(frame: pd.DataFrame) -> ImputationKernel:
         kernel = ImputationKernel(
             frame, mean_match_candidates=mean_match_candidates, random_state=seed
         )
         kernel.mice(sweeps, num_threads=threads)
-        return kernel.complete_data(iteration=sweeps)
+        return kernel
 
-    return impute
+    return fit
+
+
+def miceforest(seed: int, threads: int, sweeps: int, mean_match_candidates: int) -> Impute:
+    fit = miceforest_kernel(seed, threads, sweeps, mean_match_candidates)
+    return lambda frame: fit(frame).complete_data(iteration=sweeps)
 
 
 def lightgbm(seed: int, threads: int) -> Impute:
