@@ -18,6 +18,10 @@ from tests.services.servers import unprivileged
 from tests.tables import related, with_gaps
 
 PACKAGES = [f"treeimpute_{name}" for name in ("core", "plugins", "expectations", "airflow")]
+BUILD = """
+import pandas, treeimpute_core
+treeimpute_core.impute(pandas.read_parquet("in.parquet"), method="mean-mode")
+"""
 PIPELINE = """
 import os, sys, treeimpute_core
 from treeimpute_airflow import CheckImputationOperator, ImputeOperator, PublishOperator
@@ -39,7 +43,8 @@ def python_for(account, environment):
     pytest.skip("no other user can run this environment")
 
 
-def test_the_operators_run_from_a_read_only_install():
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_the_operators_run_from_a_read_only_install(is_compiled):
     account = unprivileged()
     with tempfile.TemporaryDirectory() as top:
         install, work = Path(top, "install"), Path(top, "work")
@@ -48,12 +53,17 @@ def test_the_operators_run_from_a_read_only_install():
             shutil.copytree(folder, install / name, ignore=shutil.ignore_patterns("__pycache__"))
         work.mkdir()
         with_gaps(related(100)[["x"]]).to_parquet(work / "in.parquet")
+        environment = isolated({"HOME": str(install)}, work / "airflow", work)
+        environment["PYTHONPATH"] = os.pathsep.join([str(install), *site.getsitepackages()])
+        if is_compiled:
+            subprocess.run([sys.executable, "-c", BUILD], check=True, cwd=work, env=environment)
         for path in [Path(top), install, *install.rglob("*"), work / "in.parquet"]:
             path.chmod(0o555)
         work.chmod(0o777)
-        environment = isolated({"HOME": str(install)}, work / "airflow", work)
-        environment["PYTHONPATH"] = os.pathsep.join([str(install), *site.getsitepackages()])
 
         command = [python_for(account, environment), "-c", PIPELINE, install]
-        subprocess.run(command, check=True, cwd=work, env=environment, **account)
+        log = subprocess.check_output(
+            command, cwd=work, env=environment, stderr=subprocess.STDOUT, text=True, **account
+        )
+        assert ("is compiling" in log) == ("cannot keep" in log) == (not is_compiled)
         assert pd.read_parquet(work / "out.parquet").notna().all(axis=None)

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from treeimpute_core.engine.context import Control
 from treeimpute_core.summary import ColumnSummary, Summary
-from treeimpute_core.trees.jit import announcing_compilation
 
 if TYPE_CHECKING:
     from treeimpute_core.multiple_files import LongSummary
@@ -101,10 +100,8 @@ def progress() -> Iterator[Control]:
         disable=not console.is_terminal,
     )
     task = bar.add_task("Reading", total=None)
-    notice = "Compiling for this machine; later runs start at once."
-    # Elsewhere than on a terminal, standard error holds nothing but the one line of an error.
-    console.quiet = not console.is_terminal
-    with bar, announcing_compilation(lambda: console.print(notice, highlight=False)):
+    console.quiet = not console.is_terminal  # or the bar would leave an empty line in a log
+    with bar:
         yield Control(
             lambda stage, done, total: bar.update(
                 task, description=stage, completed=done, total=total

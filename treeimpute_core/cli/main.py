@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -19,6 +21,7 @@ from treeimpute_core.settings import ApplySettings, Settings
 
 BAD_INPUT = 2
 _INTERRUPTED = 130
+_OBJECTS_A_COLLECTION = 50_000
 _COMMAND_PLUGINS = "treeimpute.commands"
 
 
@@ -148,17 +151,37 @@ def plugins() -> None:
         print(problem)
 
 
+@cli.command("compile")
+def compile_kernels() -> None:
+    """Compile all methods, fills and checks now, as for a container image."""
+    from treeimpute_core.cli.display import progress
+    from treeimpute_core.trees.kernel_cache import cache_statement
+    from treeimpute_core.warming import warm_up
+
+    with progress() as control:
+        warm_up(control)
+    print(cache_statement())
+
+
+def _collect_less_garbage() -> None:
+    """Searching the libraries' objects, as they load and at exit, is a fifth of a short run."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     click.echo(f"treeimpute: warning: {message}", err=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is the command's own
+        _collect_less_garbage()
+        arguments = sys.argv[1:]
     for name, entry in installed(_COMMAND_PLUGINS).entries["command"].items():
         cli.commands.setdefault(name, entry.plugin)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A column's name that the terminal cannot show must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

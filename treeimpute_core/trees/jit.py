@@ -1,19 +1,15 @@
-"""How the project's kernels are compiled and cached."""
+"""How the project's kernels are compiled."""
 
 import functools
-import hashlib
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
+
+from treeimpute_core.trees.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,34 +19,13 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _EXPORTED = ("external", "linkonce_odr")
 
 
-@functools.cache
-def _digest_of_sources(own_file: str) -> str:
-    digest = hashlib.sha256()
-    for path in [*sorted(Path(__file__).parent.rglob("*.py")), Path(own_file)]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
-
-
-class _CacheOfAllSources(FunctionCache):  # type: ignore[misc]
-    """numba's own cache watches one file, and so misses a change to a routine in another."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = IndexDataCacheFile(
-            self._cache_path,
-            self._impl.filename_base,
-            _digest_of_sources(inspect.getfile(function)),
-        )
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
     Give it arrays of one dtype and layout only: each other combination compiles again.
     """
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    with suppress(RuntimeError, OSError):  # no writable cache folder: compile in each process
-        dispatcher._cache = _CacheOfAllSources(function)
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
@@ -100,19 +75,3 @@ def implements(generic: Callable[..., Any], rule_class: type) -> Callable[[Funct
         return function
 
     return register
-
-
-@contextmanager
-def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
-    """Call `announce` once if a kernel has to be compiled because it is not in the cache."""
-    once = functools.cache(announce)
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            once()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
