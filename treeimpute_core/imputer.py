@@ -72,11 +72,14 @@ class Imputer:
         """Wrap a table as the engine reads it, with this imputer's missing codes as gaps."""
         return with_sentinels(container_of(table), self.settings.missing_codes)
 
-    def _sampler(self) -> Sampler:
+    @contextmanager
+    def _sampling(self, control: Control | None) -> Iterator[Sampler]:
         # The nearest donor in time or place would seldom be in a sample.
         fill = self._recipe.fill
         size = self.settings.sample_rows or (sys.maxsize if fill.columns_read() else DEFAULT_ROWS)
-        return Sampler(size, self.settings, heeds_weights=fill.by_chance)
+        with _running(self.settings, control) as context:
+            mapper = context.mapper(size)
+            yield Sampler(size, self.settings, heeds_weights=fill.by_chance, mapper=mapper)
 
     def _fit(self, sample: Container, control: Control | None, *, only_gaps: bool) -> Fitted:
         # The gaps that a sample shows of a column may all be ones that do not apply.
@@ -98,14 +101,17 @@ class Imputer:
         origin: Origin = START,
         values: Floats | None = None,
     ) -> Result:
-        values = fitted.schema.encode(table) if values is None else values
-        keys = row_keys(table, self.settings.key, values, origin)
         with _running(self.settings, control) as context:
+            if values is None:
+                values = fitted.schema.encode(table, mapper=context.mapper(table.n_rows))
+            keys = row_keys(table, self.settings.key, values, origin)
             return fill_table(table, fitted, self.settings, values, keys, context)
 
     def fit(self, table: Any, *, control: Control | None = None) -> Self:
         """Fit every column, also complete ones, since later tables may have gaps anywhere."""
-        return self._keep(self._sampler().of_table(self.container(table)), control, only_gaps=False)
+        with self._sampling(control) as sampler:
+            sample = sampler.of_table(self.container(table))
+        return self._keep(sample, control, only_gaps=False)
 
     def fit_batches(
         self,
@@ -118,7 +124,9 @@ class Imputer:
 
         With `only_gaps`, the imputer serves for these batches alone.
         """
-        return self._keep(self._sampler().of_batches(batches), control, only_gaps=only_gaps)
+        with self._sampling(control) as sampler:
+            sample = sampler.of_batches(batches)
+        return self._keep(sample, control, only_gaps=only_gaps)
 
     def run(self, table: Any, *, control: Control | None = None, origin: Origin = START) -> Result:
         """Fill a table, or the batch of one that begins at `origin`, with flags and a summary."""
@@ -127,7 +135,8 @@ class Imputer:
     def run_once(self, table: Any, *, control: Control | None = None) -> Result:
         """Return what `fit(table).run(table)` would, but fit only what is needed and keep none."""
         container = self.container(table)
-        sample = self._sampler().of_table(container)
+        with self._sampling(control) as sampler:
+            sample = sampler.of_table(container)
         fitted = self._fit(sample, control, only_gaps=True)
         if sample is container:
             return self._fill(container, fitted, control, values=fitted.own_values)

@@ -6,7 +6,7 @@ about those recipients, so they get a second model, fitted without the block.
 
 import numpy as np
 
-from treeimpute_core.trees.arrays import Booleans, Indices, Integers
+from treeimpute_core.trees.arrays import Booleans, Floats, Indices, Integers
 
 _MIN_RECIPIENTS = 10
 # How much more often than the donors the recipients must lack a predictor.
@@ -14,8 +14,12 @@ _MIN_EXCESS, _MIN_STANDARD_ERRORS = 0.3, 4
 _SAMPLE_ROWS = 2000
 
 
-def _sample(gaps: Booleans, rows: Indices, columns: Integers) -> Booleans:
-    return gaps[rows[:: rows.size // _SAMPLE_ROWS + 1]][:, columns]
+def _sample(gaps: Booleans, rows: Indices) -> Booleans:
+    return gaps.take(rows[:: rows.size // _SAMPLE_ROWS + 1], axis=0)
+
+
+def _shares(sample: Booleans) -> Floats:
+    return np.asarray(sample.view(np.uint8).sum(axis=0, dtype=np.uint16) / len(sample))
 
 
 def lost_block(
@@ -24,13 +28,13 @@ def lost_block(
     """Return the commonest set of `candidates` that recipients lack far more often than donors."""
     if recipients.size < _MIN_RECIPIENTS:
         return candidates[:0]
-    lacking = _sample(gaps, recipients, candidates)
-    usual = _sample(gaps, donors, candidates).mean(axis=0)
+    lacking = _sample(gaps, recipients)
+    own, usual = _shares(lacking)[candidates], _shares(_sample(gaps, donors))[candidates]
     noise = np.sqrt(usual * (1 - usual) * (1 / len(lacking) + 1 / donors.size))
-    suspect = lacking.mean(axis=0) - usual >= np.maximum(_MIN_EXCESS, _MIN_STANDARD_ERRORS * noise)
-    patterns = lacking[:, suspect][lacking[:, suspect].any(axis=1)]
+    suspects = candidates[own - usual >= np.maximum(_MIN_EXCESS, _MIN_STANDARD_ERRORS * noise)]
+    patterns = lacking[:, suspects][lacking[:, suspects].any(axis=1)]
     if not patterns.size:
         return candidates[:0]
     patterns, counts = np.unique(patterns, axis=0, return_counts=True)
-    block = candidates[suspect][patterns[counts.argmax()]]
+    block = suspects[patterns[counts.argmax()]]
     return block if counts.max() >= _MIN_RECIPIENTS else candidates[:0]

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +14,9 @@ from treeimpute_core.errors import CancelledError
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+
+# On fewer rows, an array operation is over before another thread has taken the GIL.
+_ROWS_WORTH_A_THREAD = 20_000
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class Context:
         """Call `function` on each item, on the run's threads; the results keep their order."""
         return self._crew.map(function, list(items))
 
+    def mapper(self, n_rows: int) -> Callable[..., Iterable[Any]]:
+        """Return `map` for light work on each column, or a plain loop if the columns are short."""
+        return self.map if n_rows >= _ROWS_WORTH_A_THREAD else map
+
     def check_cancelled(self) -> None:
         """Raise if the run should stop. `map` does this before each item."""
         self._crew.check_cancelled()
@@ -99,7 +106,7 @@ class Context:
     def for_step(self, *names: str | int) -> "Context":
         """Return a context whose random stream belongs to the step with these names."""
         digest = hashlib.blake2b(repr((self.seed, *names)).encode(), digest_size=8).digest()
-        return replace(self, seed=int.from_bytes(digest, "little"))
+        return Context(int.from_bytes(digest, "little"), self._crew)
 
     def stage(self, name: str, total: int) -> Callable[[], None]:
         """Announce `total` steps, and return the function that marks one as done."""

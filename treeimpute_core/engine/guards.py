@@ -35,7 +35,7 @@ class Guard:
         self._variable = variable
 
     def require(self, condition: Any, otherwise: str) -> None:
-        if not np.all(condition):
+        if not (condition.all() if isinstance(condition, np.ndarray) else condition):
             raise PluginError(f"{self._who} returned {otherwise} {self._where}")
 
     @contextmanager

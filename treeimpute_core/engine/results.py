@@ -19,9 +19,10 @@ from treeimpute_core.tables.cells import from_numbers
 from treeimpute_core.tables.conditions import joined, negation
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container, Patch
 from treeimpute_core.tables.inference import DONOR_SUFFIX
+from treeimpute_core.tables.schema import Schema
 from treeimpute_core.tables.weights import row_weights
 from treeimpute_core.trace import Trace
-from treeimpute_core.trees.arrays import Booleans, Floats, Hashes, Indices
+from treeimpute_core.trees.arrays import Booleans, Floats, Hashes, Indices, Integers
 
 _MAX_REPEATED = 100
 
@@ -137,12 +138,10 @@ def _note_open_filters(columns: dict[str, ColumnSummary], fitted: Fitted) -> Non
             ]
 
 
-def _count_new_levels(fitted: Fitted, values: Floats, name: str) -> int:
-    position = fitted.schema.positions.get(name)
-    if position is None or not fitted.schema.columns[position].predicts:
-        return 0
-    n_levels = fitted.schema.n_levels[position]
-    return int(np.count_nonzero(values[:, position] == n_levels)) if n_levels else 0
+def _count_new_levels(schema: Schema, values: Floats) -> Integers:
+    """Per column of the matrix."""
+    new = [len(c.levels) if c.categorical and c.predicts else np.nan for c in schema.columns]
+    return np.bincount(np.flatnonzero(values == new) % max(len(new), 1), minlength=len(new))
 
 
 def _summarise(
@@ -158,6 +157,7 @@ def _summarise(
         absent, weight = absent | {weight}, None
     weights, schema, columns = row_weights(table, weight), fitted.schema, {}
     total, profiles = weights.sum() or 1.0, fitted.profile.columns if fitted.profile else {}
+    new_levels = _count_new_levels(schema, values)
     for name in table.names:
         fills, position = all_fills.get(name), schema.positions.get(name)
         column = None if position is None else schema.columns[position]
@@ -166,14 +166,14 @@ def _summarise(
             name=name,
             kind=column.kind if column and column.predicts else None,
             filled=filled,
-            left=int(table.gaps(name).sum()) - filled,
+            left=int(np.count_nonzero(table.gaps(name))) - filled,
             filled_share=weights[fills.rows].sum() / total if fills else 0.0,
             notes=list(fills.notes if fills else ()),
             missing_codes=list(settings.missing_codes.get(name, ())),
             flag=column.reasons.column if column and column.reasons else None,
             applies=settings.applies.get(name),
             priors=settings.priors.get(name),
-            new_levels=_count_new_levels(fitted, values, name),
+            new_levels=0 if position is None else int(new_levels[position]),
             # A one-shot run fits no column without gaps, and must give the same summary.
             out_of_bag_error=profiles[name].out_of_bag_error if filled and profiles else None,
             no_valid_value=fills.without_valid_value.size if fills else 0,
@@ -207,7 +207,8 @@ def fill_table(
 ) -> Result:
     """Fill a table, given its matrix and its rows' keys."""
     fills = fill_matrix(fitted, table, values, keys, context)
-    patches = {n: _patch(fitted, n, f, table.n_rows) for n, f in fills.items() if f.rows.size}
+    mapper, names = context.mapper(table.n_rows), [n for n in fills if fills[n].rows.size]
+    patches = dict(mapper(lambda n: (n, _patch(fitted, n, fills[n], table.n_rows)), names))
     nowhere = np.zeros(table.n_rows, bool)
     filled = [patches[name].where if name in patches else nowhere for name in table.names]
     beside = _add_flags(table, fitted, patches, settings.flags)
@@ -221,4 +222,5 @@ def fill_table(
         names, n_rows = table.names, table.n_rows
         return table.like([_marked(left[n], n_rows) if n in left else nowhere for n in names])
 
-    return Result(table.patched(patches, beside), summary, lambda: table.like(filled), mark_left)
+    patched = table.patched(patches, beside, mapper)
+    return Result(patched, summary, lambda: table.like(filled), mark_left)

@@ -7,15 +7,17 @@ that many rows (Duffield, Lund and Thorup's priority sampling). With a weight co
 ratios of ticket to weight win too, since a few rows may carry most of it.
 """
 
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from treeimpute_core.engine.row_keys import START, Origin
 from treeimpute_core.settings import Settings
-from treeimpute_core.tables.cells import cast, family_of, plain, to_numbers, without_views
+from treeimpute_core.tables.cells import cast, coded, family_of, gaps_in, to_numbers, without_views
 from treeimpute_core.tables.condition_parser import names_in
 from treeimpute_core.tables.containers import Container, Patch, container_of
 from treeimpute_core.tables.containers.base import Beside
@@ -24,6 +26,7 @@ from treeimpute_core.tables.inference import is_categorical
 from treeimpute_core.tables.reasons import flag_columns
 from treeimpute_core.tables.sentinels import with_sentinels
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
+from treeimpute_core.trees.binning import Mapper
 from treeimpute_core.trees.streams import scramble, uniform_of
 
 DEFAULT_ROWS = 100_000
@@ -41,20 +44,25 @@ def _tickets(origin: Origin, n_rows: int, seed: int) -> Floats:
 class _Sample(Container):
     """Some rows of a table. They are fitted on, and never filled."""
 
-    def __init__(self, table: Container, rows: Booleans, stands_for: Floats) -> None:
-        super().__init__(table.names, int(rows.sum()))
+    def __init__(
+        self, table: Container, rows: Booleans, stands_for: Floats, mapper: Mapper
+    ) -> None:
+        super().__init__(table.names, stands_for.size)
         self.index_columns, self.stands_for = table.index_columns, stands_for
-        self._gaps = {name: table.gaps(name)[rows] for name in table.names}
-        self._cells = {
-            name: None if (cells := table.cells(name)) is None else _filtered(cells, rows)
-            for name in table.names
-        }
+        positions, mask = np.flatnonzero(rows), pa.array(rows)
+
+        def take(name: str) -> tuple[str, tuple[pa.Array | pa.ChunkedArray | None, Booleans]]:
+            cells = table.cells(name)
+            cells = None if cells is None else _filtered(cells, mask)
+            return name, (cells, table.gaps(name)[positions] if cells is None else gaps_in(cells))
+
+        self._columns = dict(mapper(take, table.names))
 
     def cells(self, name: str) -> pa.Array | pa.ChunkedArray | None:
-        return self._cells[name]
+        return self._columns[name][0]
 
     def gaps(self, name: str) -> Booleans:
-        return self._gaps[name]
+        return self._columns[name][1]
 
     def like(self, columns: list[Booleans]) -> Any:
         raise TypeError("a sample cannot be filled")
@@ -66,22 +74,29 @@ class _Sample(Container):
         raise TypeError("a sample cannot be filled")
 
 
-def _filtered(cells: pa.Array | pa.ChunkedArray, rows: Booleans) -> pa.Array | pa.ChunkedArray:
+def _filtered(cells: pa.Array | pa.ChunkedArray, mask: pa.Array) -> pa.Array | pa.ChunkedArray:
     """Arrow cannot filter its view types."""
-    return cast(cells, without_views(cells.type)).filter(pa.array(rows))
+    return cast(cells, without_views(cells.type)).filter(mask)
 
 
 def some_rows(table: pa.Table, rows: Booleans) -> pa.Table:
-    columns = [cast(_filtered(column, rows), column.type) for column in table.columns]
+    mask = pa.array(rows)
+    columns = [cast(_filtered(column, mask), column.type) for column in table.columns]
     return pa.table(columns, schema=table.schema)
 
 
-def _first_losers(tickets: Floats, groups: Integers, n_winners: int) -> Floats:
-    """Return, for rows in the order of their tickets, the lowest that loses in a row's group."""
-    sizes = np.bincount(groups)
-    order = np.argsort(groups.astype(np.uint16), kind="stable")
-    losers = np.minimum(np.cumsum(sizes) - sizes + n_winners, groups.size - 1)
-    return np.where(sizes > n_winners, tickets[order[losers]], 1.0)[groups]
+def _favoured(
+    tickets: Floats, winners: Integers, groups: NDArray[Any], n_winners: int
+) -> tuple[Integers, Floats]:
+    """Return rows whose group raises their chance to its lowest losing ticket. 0 is no group."""
+    # A group with enough members among the table's winners changes no chance.
+    is_short = np.bincount(groups[winners], minlength=int(groups.max()) + 1) <= n_winners
+    is_short[0] = False
+    rows = np.flatnonzero(is_short[groups]) if is_short.any() else winners[:0]
+    rows = rows[np.lexsort([tickets[rows], groups[rows]])]
+    sizes = np.bincount(groups[rows])
+    losers = np.minimum(np.cumsum(sizes) - sizes + n_winners, rows.size - 1)
+    return rows, np.where(sizes > n_winners, tickets[rows[losers]], 1.0).repeat(sizes)
 
 
 def _chances_by_weight(tickets: Floats, weights: Floats, n_winners: int) -> Floats:
@@ -95,8 +110,10 @@ def _chances_by_weight(tickets: Floats, weights: Floats, n_winners: int) -> Floa
 class Sampler:
     """Draws one sample, of about `size` rows."""
 
-    def __init__(self, size: int, settings: Settings, *, heeds_weights: bool = True) -> None:
-        self._size, self._settings = size, settings
+    def __init__(
+        self, size: int, settings: Settings, *, heeds_weights: bool = True, mapper: Mapper = map
+    ) -> None:
+        self._size, self._settings, self._mapper = size, settings, mapper
         self._n_extra = int(size * (_SHARE_FOR_RARE if heeds_weights else _SHARE_WITHOUT_WEIGHTS))
         # What has no part in a model has none in its sample, so an outcome cannot leak.
         self._unused = {*settings.exclude, *settings.outcome, settings.key, settings.weight}
@@ -105,63 +122,61 @@ class Sampler:
         self._unused -= {name for text in settings.rules for name in names_in(text, "rule")}
         self._too_many_levels = {n for n, kind in settings.kinds.items() if kind == "identifier"}
 
-    def _levels(self, table: Container, name: str, *, is_flag: bool) -> Integers | None:
-        """Number a categorical column's levels from 1, and its gaps 0."""
+    def _levels(self, table: Container, name: str, *, is_flag: bool) -> tuple[Integers, int] | None:
+        """Return a categorical column's codes, and the number of levels that occur."""
         cells = table.cells(name)
         if cells is None or name in self._too_many_levels or not family_of(cells.type):
             return None
         if not (is_flag or is_categorical(cells.type, self._settings.kinds.get(name))):
             return None
-        coded = plain(cells).dictionary_encode()
-        if len(coded.dictionary) > MAX_LEVELS:
+        found = coded(cells)
+        if (n_levels := int(np.count_nonzero(found.counts()))) > MAX_LEVELS:
             self._too_many_levels.add(name)
             return None
-        return np.asarray(coded.indices.fill_null(-1).to_numpy() + 1)
+        return found.codes, n_levels
 
     def _weights(self, table: Container) -> Floats | None:
         name = self._settings.weight
         cells = table.cells(name) if name is not None and name in table.positions else None
         if cells is None or family_of(cells.type) != "numbers":
             return None
-        return to_numbers(plain(cells))
+        return to_numbers(cells)
 
     def _chances(self, table: Container, tickets: Floats) -> Floats:
-        order = np.argsort(tickets)
-        tickets = tickets[order]
-        chances = np.full(tickets.size, tickets[self._size])
-
-        def favour(rows: Booleans, n_winners: int) -> None:
-            # A group with enough members among the winners changes no chance.
-            if np.count_nonzero(rows[order[: self._size]]) <= n_winners:
-                members = np.flatnonzero(rows[order])
-                limit = tickets[members[n_winners]] if members.size > n_winners else 1.0
-                chances[members] = np.maximum(chances[members], limit)
-
+        chances = np.full(tickets.size, np.partition(tickets, self._size)[self._size])
+        winners = np.flatnonzero(tickets < chances)
         names = [name for name in table.names if name not in self._unused]
         flags = flag_columns(table, self._settings).values()
-        quota = max(1, self._n_extra // max(len(names), 1))
-        for name in names:
+        quota, lock = max(1, self._n_extra // max(len(names), 1)), threading.Lock()
+
+        def favour(groups: NDArray[Any], n_winners: int) -> None:
+            groups = groups.view(np.uint8) if groups.dtype == bool else groups
+            rows, limits = _favoured(tickets, winners, groups, n_winners)
+            with lock:
+                chances[rows] = np.maximum(chances[rows], limits)
+
+        def favour_rare(name: str) -> None:
             gaps, earlier = table.gaps(name), table.earlier_flags(name)
             favour(gaps, 1)
             favour(~gaps if earlier is None else ~gaps & ~earlier, quota)
-            if (levels := self._levels(table, name, is_flag=name in flags)) is not None:
-                n_winners = max(1, quota // max(int(levels.max()), 1))
-                limits = _first_losers(tickets, levels[order], n_winners)
-                np.maximum(chances, limits, out=chances, where=levels[order] > 0)
+            if levels := self._levels(table, name, is_flag=name in flags):
+                codes, n_levels = levels
+                favour(codes, max(1, quota // max(n_levels, 1)))
+
+        list(self._mapper(favour_rare, names))
         if (weights := self._weights(table)) is not None:
             is_valid = np.isfinite(weights) & (weights >= 0)
             favour(~is_valid, 1)  # for the fit to refuse
-            weights = np.where(is_valid, weights, 0)[order]
+            weights = np.where(is_valid, weights, 0)
             np.maximum(chances, _chances_by_weight(tickets, weights, self._n_extra), out=chances)
-        by_row = np.empty_like(chances)
-        by_row[order] = chances
-        return by_row
+        return chances
 
     def _draw(self, table: Container, tickets: Floats) -> Container:
         if table.n_rows <= self._size:
             return table
         chances = self._chances(table, tickets)
-        return _Sample(table, tickets < chances, 1 / chances[tickets < chances])
+        rows = tickets < chances
+        return _Sample(table, rows, 1 / chances[rows], self._mapper)
 
     def of_table(self, table: Container) -> Container:
         """Return the table itself if it is small enough."""

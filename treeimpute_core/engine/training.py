@@ -21,9 +21,10 @@ from treeimpute_core.tables.cells import plain
 from treeimpute_core.tables.condition_parser import names_in, parse_condition
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.tables.inference import infer_schema
-from treeimpute_core.tables.schema import Schema
+from treeimpute_core.tables.schema import Schema, row_major
 from treeimpute_core.tables.weights import bootstrapped, coarsened, row_weights, with_priors
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices
+from treeimpute_core.trees.binning import Mapper
 from treeimpute_core.trees.streams import uniform_of
 from treeimpute_core.trees.target import sorted_target
 
@@ -46,7 +47,7 @@ class Training(NamedTuple):
         return Profile(rows=len(self.values), columns=columns)
 
 
-def _schema(table: Container, settings: Settings, fill: Fill) -> Schema:
+def _schema(table: Container, settings: Settings, fill: Fill, mapper: Mapper) -> Schema:
     if not table.n_rows or not table.names:
         raise InputError(f"the table has no {'rows' if table.names else 'columns'} to learn from")
     filters = {name for text in settings.applies.values() for name in names_in(text)}
@@ -61,7 +62,7 @@ def _schema(table: Container, settings: Settings, fill: Fill) -> Schema:
             f"option donor_keys needs a key without duplicates, unlike {settings.key!r}"
         )
     ruled = {name for text in settings.rules for name in names_in(text, "rule")}
-    return infer_schema(table, settings, {*fill.columns_read(), *filters, *ruled})
+    return infer_schema(table, settings, {*fill.columns_read(), *filters, *ruled}, mapper)
 
 
 def _count(table: Container, rows: Booleans) -> int:
@@ -75,10 +76,12 @@ def prepare_training(
     table: Container, settings: Settings, fill: Fill, context: Context, *, only_gaps: bool
 ) -> Training:
     """Cover every fillable column or, with `only_gaps`, just those that this table needs."""
-    schema = _schema(table, settings, fill)
+    mapper = context.mapper(table.n_rows)
+    schema = _schema(table, settings, fill, mapper)
     rules = Rules(settings.rules, schema)
     rules.check()
-    values = schema.encode(table, for_fitting=True)
+    by_column = schema.encode_columns(table, for_fitting=True, mapper=mapper)
+    values = row_major(by_column, mapper)
     weights = design_weights = row_weights(table, settings.weight)
     if settings.imputation:
         keys = row_keys(table, settings.key, values) ^ np.uint64(context.for_step("bootstrap").seed)
@@ -86,10 +89,10 @@ def prepare_training(
     conditions = {name: parse_condition(text, schema) for name, text in settings.applies.items()}
     scopes = {c.name: Scope(conditions.get(c.name)) for c in schema.columns if c.fillable}
     applies: dict[str, Booleans] = {
-        name: scopes.get(name, Scope()).may_apply(values, position)
+        name: scopes.get(name, Scope()).may_apply(by_column, position)
         for name, position in schema.positions.items()
     }
-    gaps, can_donate = np.isnan(values), np.isfinite(values) & (weights > 0)[:, None]
+    gaps, can_donate = np.isnan(by_column), np.isfinite(by_column) & (weights > 0)[:, None]
     for name in [n for n in scopes if not (can_donate[:, schema.positions[n]] & applies[n]).any()]:
         if name in conditions or not weights.any():
             raise InputError(
@@ -104,7 +107,7 @@ def prepare_training(
     anyway = scopes if EVERY_COLUMN in settings.fill_anyway else settings.fill_anyway
     if searched := [name for name in scopes if n_gaps[name] and name not in anyway]:
         shared = replace(context, seed=settings.seed)  # every imputation must leave the same gaps
-        search = DonorlessSearch(schema, values, shared.for_step("groups"))
+        search = DonorlessSearch(schema, by_column, shared.for_step("groups"))
 
         def narrow_scope(name: str) -> None:
             position, step = schema.positions[name], shared.for_step("groups", name)
@@ -115,7 +118,7 @@ def prepare_training(
 
     def find_donors(name: str) -> tuple[Observed, Indices]:
         column = schema.columns[position := schema.positions[name]]
-        target = sorted_target(values[:, position], len(column.levels), weights * applies[name])
+        target = sorted_target(by_column[:, position], len(column.levels), weights * applies[name])
         random = context.for_step("weights", name).random()
         target = target._replace(weights=coarsened(target.weights, random))
         if name in settings.priors:
@@ -126,7 +129,10 @@ def prepare_training(
             if name in settings.priors:
                 design = with_priors(design, column, settings.priors[name])
             variable = replace(variable, design_weights=design.weights)
-        cells = plain(table.cells(name)).take(target.rows)
+        if column.categorical:
+            cells = column.levels.take(target.y.astype(np.int64))
+        else:
+            cells = plain(table.cells(name)).take(target.rows)
         keys = (
             plain(table.cells(str(settings.key))).take(target.rows) if settings.donor_keys else None
         )
@@ -137,7 +143,7 @@ def prepare_training(
     named = {*conditions, *settings.priors}
     order = fill_order(n_gaps, scopes, {name: rules.linked(name) for name in rules.names})
     names = [n for n in order if n_gaps[n] or every_column or n in named]
-    found = dict(zip(names, context.map(find_donors, names), strict=True))
+    found = dict(zip(names, mapper(find_donors, names), strict=True))
     observed = {name: column for name, (column, _) in found.items()}
     donor_rows = {name: rows for name, (_, rows) in found.items()}
     return Training(schema, rules, values, weights, order, observed, donor_rows, counts)

@@ -2,13 +2,13 @@
 
 import decimal
 import functools
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treeimpute_core.trees.arrays import Booleans, Floats
+from treeimpute_core.trees.arrays import Booleans, Floats, Integers
 
 # Types of one family can stand in for each other between fitting and applying.
 Family = Literal[
@@ -17,6 +17,7 @@ Family = Literal[
 
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SECONDS_A_DAY = 86_400
+_FEW_LEVELS = 100
 _CASTS_VIEWS = pa.cpp_version_info.major >= 18
 
 
@@ -76,32 +77,80 @@ def overwritten(cells: pa.Array, where: pa.Array, value: str | None = None) -> p
     return pc.if_else(where, value, pa.concat_arrays([cells]) if cells.offset else cells)
 
 
-def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return one array of values that every compute function takes, with NaN as null."""
-    kind = value_type(cells.type)
-    if family_of(kind) == "text":
-        kind = pa.large_string()
-    elif pa.types.is_float16(kind):
-        kind = pa.float32()
+def chunks_of(cells: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return list(cells.chunks) if isinstance(cells, pa.ChunkedArray) else [cells]
+
+
+def plain_type(stored: pa.DataType) -> pa.DataType:
+    if family_of(kind := value_type(stored)) == "text":
+        return pa.large_string()
+    return pa.float32() if pa.types.is_float16(kind) else kind
+
+
+def _decoded(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    kind = plain_type(cells.type)
     if pa.types.is_dictionary(cells.type):
         # Arrow cannot decode every type of level, so the levels are cast first.
         cells = cast(cells, pa.dictionary(cells.type.index_type, kind))
     cells = cast(cells, kind)
     if isinstance(cells, pa.ChunkedArray):
-        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    if pa.types.is_floating(kind):
+        return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    return cells
+
+
+def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return one array of values that every compute function takes, with NaN as null."""
+    cells = _decoded(cells)
+    if pa.types.is_floating(cells.type):
         return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)
     return cells
 
 
+class Coded(NamedTuple):
+    codes: Integers  # per cell: 0 for a gap, else its level's position counted from 1
+    levels: pa.Array  # plain and distinct; some may be in no cell
+
+    def counts(self) -> Integers:
+        """Per level."""
+        return np.bincount(self.codes, minlength=len(self.levels) + 1)[1:]
+
+
+def _own_levels(cells: pa.Array | pa.ChunkedArray) -> pa.Array | None:
+    """Return the cells' dictionary if they have one that can serve as their levels."""
+    if not pa.types.is_dictionary(cells.type) or not (chunks := chunks_of(cells)):
+        return None
+    listed = chunks[0].dictionary
+    if len(listed) > max(len(cells), _FEW_LEVELS):
+        return None
+    if not all(chunk.dictionary.equals(listed) for chunk in chunks[1:]):
+        return None
+    levels = plain(listed)
+    return None if levels.null_count or len(levels.unique()) < len(levels) else levels
+
+
+def coded(cells: pa.Array | pa.ChunkedArray) -> Coded:
+    """Number the distinct values, if possible without decoding a dictionary."""
+    if (levels := _own_levels(cells)) is None:
+        cells = plain(cells).dictionary_encode()
+        levels = cells.dictionary
+    indices = pa.concat_arrays([chunk.indices for chunk in chunks_of(cells)])
+    if indices.null_count:
+        indices = cast(indices, pa.int64()).fill_null(-1)
+    return Coded(indices.to_numpy().astype(np.int64, copy=False) + 1, levels)
+
+
 def _has_gap_among_levels(cells: pa.Array | pa.ChunkedArray) -> bool:
-    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-    return pa.types.is_dictionary(cells.type) and any(gaps_in(c.dictionary).any() for c in chunks)
+    if not pa.types.is_dictionary(cells.type):
+        return False
+    return any(gaps_in(chunk.dictionary).any() for chunk in chunks_of(cells))
 
 
 def gaps_in(cells: pa.Array | pa.ChunkedArray) -> Booleans:
-    if _has_gap_among_levels(cells) or pa.types.is_float16(cells.type):
-        cells = plain(cells) if family_of(cells.type) else cells
+    family = family_of(cells.type)
+    if family and (_has_gap_among_levels(cells) or pa.types.is_float16(cells.type)):
+        cells = plain(cells)
+    if family and not cells.null_count and not pa.types.is_floating(cells.type):
+        return np.zeros(len(cells), bool)
     return np.asarray(pc.is_null(cells, nan_is_null=True), dtype=bool)
 
 
@@ -115,8 +164,9 @@ def _tick_type(kind: pa.DataType) -> pa.DataType:
     return pa.int32() if kind.bit_width == 32 else pa.int64()
 
 
-def to_numbers(cells: pa.Array) -> Floats:
-    """Return plain cells as floats with NaN for gaps. Times of every unit become seconds."""
+def to_numbers(cells: pa.Array | pa.ChunkedArray) -> Floats:
+    """Return cells as floats with NaN for gaps. Times of every unit become seconds."""
+    cells = _decoded(cells)
     if pa.types.is_date32(cells.type):
         return to_numbers(cells.view(pa.int32())) * _SECONDS_A_DAY
     if pa.types.is_temporal(cells.type):

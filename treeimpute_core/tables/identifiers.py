@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treeimpute_core.tables.cells import family_of, to_numbers
-from treeimpute_core.trees.arrays import Floats
+from treeimpute_core.tables.cells import family_of, plain
+from treeimpute_core.trees.arrays import Floats, Integers
 
 MAX_LEVELS = 10_000
 # With fewer values than this, all of them being distinct says little.
@@ -24,29 +24,30 @@ def _named_like_an_id(name: str) -> bool:
     return bool(words) and (words[0] == "id" or _LAST_WORD.fullmatch(words[-1]) is not None)
 
 
-def is_identifier(
-    name: str, cells: pa.Array, *, categorical: bool, stands_for: Floats | None = None
+def levels_identify(counts: Integers) -> bool:
+    """Judge a categorical column by the number of cells with each level."""
+    n_observed, n_distinct = counts.sum(), np.count_nonzero(counts)
+    many = n_distinct >= _NEARLY_ALL * n_observed or n_distinct > MAX_LEVELS
+    return bool(n_observed >= _MIN_VALUES and many)
+
+
+def numbers_identify(
+    name: str, cells: pa.Array | pa.ChunkedArray, numbers: Floats, stands_for: Floats | None
 ) -> bool:
-    """Judge a column by its plain cells, which may be a sample."""
-    observed = cells.drop_null()
-    if len(observed) < _MIN_VALUES:
+    """Judge a numeric column, which may be a sample, by the cells whose `numbers` are not NaN."""
+    n_rows, observed = len(numbers), ~np.isnan(numbers)
+    if family_of(cells.type) != "numbers" or (observed & (numbers != np.rint(numbers))).any():
         return False
-    if categorical:
-        n_distinct: int = pc.count_distinct(observed).as_py()
-        return n_distinct >= _NEARLY_ALL * len(observed) or n_distinct > MAX_LEVELS
-    if family_of(cells.type) != "numbers":
-        return False
-    numbers = to_numbers(observed)
-    if not np.isfinite(numbers).all() or (numbers != np.rint(numbers)).any():
+    n_observed = n_sampled = np.count_nonzero(observed)
+    if n_sampled < _MIN_VALUES or np.isinf(numbers).any():
         return False
     # A few amounts are distinct by chance, so the observed values must cover half their range.
-    span = float(numbers.max()) - float(numbers.min())
-    n_rows, n_observed = len(cells), len(observed)
+    span = float(np.nanmax(numbers)) - float(np.nanmin(numbers))
     if stands_for is not None:
-        n_rows, n_observed = stands_for.sum(), stands_for[np.asarray(cells.is_valid())].sum()
+        n_rows, n_observed = stands_for.sum(), stands_for[observed].sum()
     if span >= min(n_rows / _NEARLY_ALL, 2 * n_observed) and not _named_like_an_id(name):
         return False
     # Two equal values are both in a sample with the square of the chance that one is.
-    n_repeats = len(observed) - pc.count_distinct(observed).as_py()
-    n_repeats *= (n_observed / len(observed)) ** 2
+    n_repeats = n_sampled - pc.count_distinct(plain(cells).filter(observed)).as_py()
+    n_repeats *= (n_observed / n_sampled) ** 2
     return bool(n_observed - n_repeats >= _NEARLY_ALL * n_observed)

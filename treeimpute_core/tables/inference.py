@@ -11,29 +11,34 @@ import pyarrow.compute as pc
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import Settings
 from treeimpute_core.summary import Reason
-from treeimpute_core.tables.cells import family_of, overwritten, plain, to_numbers
+from treeimpute_core.tables.cells import chunks_of, coded, family_of, plain, plain_type, to_numbers
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container
 from treeimpute_core.tables.files.options import MAX_COLUMNS
-from treeimpute_core.tables.identifiers import MAX_LEVELS, is_identifier
+from treeimpute_core.tables.identifiers import MAX_LEVELS, levels_identify, numbers_identify
 from treeimpute_core.tables.reasons import flag_columns, learn_reasons
 from treeimpute_core.tables.schema import Column, Schema
+from treeimpute_core.trees.arrays import Integers
+from treeimpute_core.trees.binning import Mapper
 
 DONOR_SUFFIX = "_donor"
 
 
-def _levels(cells: pa.Array) -> pa.Array:
-    counts = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
-    return counts.sort_by([("counts", "descending"), ("values", "ascending")])[
-        "values"
-    ].combine_chunks()
+def _commonest_first(levels: pa.Array, counts: Integers) -> pa.Array:
+    """Return the levels that occur. Ties go by value."""
+    by_value = pc.sort_indices(levels).to_numpy()
+    order = by_value[np.argsort(-counts[by_value], kind="stable")]
+    return levels.take(order[: np.count_nonzero(counts)])
 
 
-def _levels_in_order(stored: pa.Array | pa.ChunkedArray, cells: pa.Array) -> pa.Array:
-    chunks = stored.chunks if isinstance(stored, pa.ChunkedArray) else [stored]
+def _in_declared_order(stored: pa.Array | pa.ChunkedArray, levels: pa.Array) -> pa.Array:
     # A chunk may list only some of the levels, so the longest list goes first.
-    lists = sorted((plain(chunk.dictionary) for chunk in chunks), key=len, reverse=True)
+    lists = sorted((plain(chunk.dictionary) for chunk in chunks_of(stored)), key=len, reverse=True)
     declared = pa.concat_arrays(lists).unique()
-    return declared.filter(pc.is_in(declared, cells.drop_null().unique()))
+    return declared.filter(pc.is_in(declared, levels))
+
+
+def _no_levels(stored: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return pa.array([], plain_type(stored.type))
 
 
 def is_categorical(stored: pa.DataType, kind: str | None) -> bool:
@@ -42,31 +47,50 @@ def is_categorical(stored: pa.DataType, kind: str | None) -> bool:
     return kind != "numeric" and pa.types.is_dictionary(stored)
 
 
+def _levels_of(
+    table: Container, name: str, stored: pa.Array, kind: str | None
+) -> pa.Array | Reason:
+    found = coded(stored)
+    if (flags := table.earlier_flags(name)) is not None:
+        found.codes[flags] = 0
+    if not (counts := found.counts()).any():
+        return Reason.NOTHING_OBSERVED
+    if kind == "identifier" or (not kind and levels_identify(counts)):
+        return Reason.IDENTIFIER
+    if len(levels := _commonest_first(found.levels, counts)) > MAX_LEVELS:
+        raise InputError(f"column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}")
+    return levels
+
+
+def _why_no_numbers(
+    table: Container, name: str, stored: pa.Array, kind: str | None
+) -> Reason | None:
+    numbers = to_numbers(stored)
+    if (flags := table.earlier_flags(name)) is not None:
+        numbers[flags] = np.nan
+    if not np.isfinite(numbers).any():
+        return Reason.NOTHING_OBSERVED
+    is_id = (
+        kind == "identifier" if kind else numbers_identify(name, stored, numbers, table.stands_for)
+    )
+    return Reason.IDENTIFIER if is_id else None
+
+
 def _infer_column(table: Container, name: str, settings: Settings) -> Column | Reason:
     stored, kind = table.cells(name), settings.kinds.get(name)
-    if table.gaps(name).all():
-        return Reason.NOTHING_OBSERVED
     if stored is None or (family := family_of(stored.type)) is None:
-        return Reason.UNSUPPORTED
-    cells = plain(stored)
-    if (flags := table.earlier_flags(name)) is not None:
-        cells = overwritten(cells, pa.array(flags))
-    categorical = is_categorical(stored.type, kind)
-    if kind == "numeric" and categorical:
+        return Reason.NOTHING_OBSERVED if table.gaps(name).all() else Reason.UNSUPPORTED
+    if not (categorical := is_categorical(stored.type, kind)):
+        levels = _why_no_numbers(table, name, stored, kind) or _no_levels(stored)
+    elif kind == "numeric" and not table.gaps(name).all():
         raise InputError(f"column {name!r} cannot be numeric: it holds {family}")
-    if not (cells.null_count < len(cells) if categorical else np.isfinite(to_numbers(cells)).any()):
-        return Reason.NOTHING_OBSERVED
-    if kind == "identifier" or (
-        not kind
-        and is_identifier(name, cells, categorical=categorical, stands_for=table.stands_for)
-    ):
-        return Reason.IDENTIFIER
-    levels = _levels(cells) if categorical else pa.array([], cells.type)
-    if len(levels) > MAX_LEVELS:
-        raise InputError(f"column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}")
+    else:
+        levels = _levels_of(table, name, stored, kind)
+    if isinstance(levels, Reason):
+        return levels
     fillable = not settings.columns or name in settings.columns
     ordered = not kind and pa.types.is_dictionary(stored.type) and stored.type.ordered
-    levels = _levels_in_order(stored, cells) if ordered else levels
+    levels = _in_declared_order(stored, levels) if ordered else levels
     return Column(name, categorical, levels, fillable, predicts=True, ordered=ordered)
 
 
@@ -77,9 +101,9 @@ def column_to_read(table: Container, name: str, kind: str | None) -> Column:
         return Column(name, False, pa.array([], pa.float64()), fillable=False, predicts=False)
     if stored is None or family_of(stored.type) is None:
         raise InputError(f"column {name!r} holds no numbers, dates or levels")
-    cells = plain(stored)
-    categorical = is_categorical(stored.type, kind)
-    levels = _levels(cells) if categorical else pa.array([], cells.type)
+    categorical, levels = is_categorical(stored.type, kind), _no_levels(stored)
+    if categorical:
+        levels = _commonest_first((found := coded(stored)).levels, found.counts())
     return Column(name, categorical, levels, fillable=False, predicts=False)
 
 
@@ -134,7 +158,9 @@ def _check_options(schema: Schema, settings: Settings) -> None:
             raise InputError(f"column {other!r} ({idle[other]}) cannot be a predictor of {name!r}")
 
 
-def infer_schema(table: Container, settings: Settings, also_read: Collection[str] = ()) -> Schema:
+def infer_schema(
+    table: Container, settings: Settings, also_read: Collection[str] = (), mapper: Mapper = map
+) -> Schema:
     """Decide each column's kind and role. `also_read` are in the matrix whatever their role."""
     for name in [*settings.named_columns(), *sorted(also_read)]:
         if name not in table.positions:
@@ -147,9 +173,9 @@ def infer_schema(table: Container, settings: Settings, also_read: Collection[str
             f"the table has {n_columns:,} columns to model; the limit is {MAX_COLUMNS:,}, "
             "so exclude some"
         )
-    columns, unfilled = [], {}
-    for name in sorted(table.names):
-        found = roles.get(name) or _infer_column(table, name, settings)
+    columns, unfilled, names = [], {}, sorted(table.names)
+    inferred = mapper(lambda name: roles.get(name) or _infer_column(table, name, settings), names)
+    for name, found in zip(names, inferred, strict=True):
         if isinstance(found, Reason):
             unfilled[name] = found
             if name in also_read:

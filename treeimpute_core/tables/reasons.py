@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from treeimpute_core.errors import InputError
 from treeimpute_core.settings import Settings, label_of
-from treeimpute_core.tables.cells import family_of, plain
+from treeimpute_core.tables.cells import coded, family_of
 from treeimpute_core.tables.containers import FLAG_SUFFIX, Container
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
 from treeimpute_core.trees.layout import NOT_APPLICABLE, gap_for
@@ -17,9 +17,8 @@ from treeimpute_core.trees.layout import NOT_APPLICABLE, gap_for
 def _find_labels(cells: pa.Array | pa.ChunkedArray, labels: Iterable[str]) -> Integers:
     """Return, for each cell, the position of its label among `labels`, or -1."""
     wanted = {label: position for position, label in enumerate(labels)}
-    coded = plain(cells).dictionary_encode()
-    found = [wanted.get(label_of(value), -1) for value in coded.dictionary.to_pylist()]
-    return np.array([*found, -1]).take(coded.indices.fill_null(-1).to_numpy())
+    codes, levels = coded(cells)
+    return np.array([-1, *(wanted.get(label_of(x), -1) for x in levels.to_pylist())]).take(codes)
 
 
 class Reasons(NamedTuple):
@@ -65,10 +64,9 @@ def _codes(table: Container, flag: str, rows: Booleans | None = None) -> list[st
     cells = table.cells(flag)
     if cells is None or not family_of(cells.type):
         return []
-    present = plain(cells) if rows is None else plain(cells).filter(pa.array(rows))
-    counts = {
-        label_of(c["values"]): c["counts"] for c in present.drop_null().value_counts().to_pylist()
-    }
+    found = coded(cells)
+    sizes = (found if rows is None else found._replace(codes=found.codes[rows])).counts()
+    counts = {label_of(x): n for x, n in zip(found.levels.to_pylist(), sizes, strict=True) if n}
     return sorted(counts, key=lambda code: (-counts[code], code))
 
 

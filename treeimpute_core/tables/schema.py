@@ -10,11 +10,14 @@ import pyarrow as pa
 
 from treeimpute_core.errors import InputError
 from treeimpute_core.summary import Reason
-from treeimpute_core.tables.cells import family_of, plain, to_numbers
+from treeimpute_core.tables.cells import coded, family_of, gaps_in, to_numbers
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.tables.reasons import Reasons
 from treeimpute_core.trees.arrays import Floats, Integers
+from treeimpute_core.trees.binning import Mapper
 from treeimpute_core.trees.layout import NOT_APPLICABLE, gap_for
+
+_CELLS_A_BLOCK = 100_000  # which stay in the cache while they are transposed
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,9 @@ class Column:
     def encode(self, cells: pa.Array | pa.ChunkedArray | None) -> Floats:
         """Return numbers or level numbers. A new level gets the number after the last."""
         found = None if cells is None else family_of(cells.type)
-        if cells is not None and (plain(cells) if found else cells).null_count == len(cells):
-            return np.full(len(cells), np.nan)
         if found != (held := family_of(self.levels.type)):
+            if cells is not None and gaps_in(cells).all():
+                return np.full(len(cells), np.nan)
             serials = (held, found) in (("dates", "numbers"), ("numbers", "dates"))
             raise InputError(
                 f"column {self.name!r} held {held} when the imputer was fitted, but now holds "
@@ -53,13 +56,10 @@ class Column:
                 * serials
             )
         if not self.categorical:
-            return to_numbers(plain(cells))
-        coded = plain(cells).dictionary_encode()
-        known, new = self._level_numbers, len(self.levels)
-        numbers: Floats = np.array(
-            [known.get(level, new) for level in coded.dictionary.to_pylist()] + [np.nan]
-        )
-        return numbers.take(coded.indices.fill_null(-1).to_numpy())
+            return to_numbers(cells)
+        (codes, levels), known, new = coded(cells), self._level_numbers, len(self.levels)
+        numbers: Floats = np.array([np.nan, *(known.get(x, new) for x in levels.to_pylist())])
+        return numbers.take(codes)
 
 
 @dataclass(frozen=True)
@@ -114,20 +114,38 @@ class Schema:
         )
         return usable if named is None else usable[[self.columns[j].name in named for j in usable]]
 
-    def encode(self, table: Container, *, for_fitting: bool = False) -> Floats:
+    def encode(
+        self, table: Container, *, for_fitting: bool = False, mapper: Mapper = map
+    ) -> Floats:
         """Return the row-major matrix. For fitting, an earlier run's fills count as gaps."""
+        return row_major(self.encode_columns(table, for_fitting=for_fitting, mapper=mapper), mapper)
+
+    def encode_columns(self, table: Container, *, for_fitting: bool, mapper: Mapper) -> Floats:
+        """Like `encode`, but column-major."""
         flag_columns = [column.reasons.column for column in self.columns if column.reasons]
         require_columns(table, [*self.positions, *flag_columns])
-        by_column = np.empty((len(self.columns), table.n_rows))
-        for numbers, column in zip(by_column, self.columns, strict=True):
+        values = np.empty((table.n_rows, len(self.columns)), order="F")
+
+        def encode_column(position: int) -> None:
+            column, numbers = self.columns[position], values[:, position]
             numbers[:] = column.encode(table.cells(column.name))
-            # Arithmetic can leave bits in a NaN that would read as a reason for the gap.
-            numbers[np.isnan(numbers)] = np.nan
+            if not column.categorical:
+                # Arithmetic can leave bits in a NaN that would read as a reason for the gap.
+                numbers[np.isnan(numbers)] = np.nan
             if for_fitting and (flags := table.earlier_flags(column.name)) is not None:
                 numbers[flags] = np.nan
             if column.reasons:
                 column.reasons.tag(table, numbers)
-        return np.ascontiguousarray(by_column.T)
+
+        list(mapper(encode_column, range(len(self.columns))))
+        return values
+
+
+def row_major(by_column: Floats, mapper: Mapper) -> Floats:
+    values, step = np.empty(by_column.shape), _CELLS_A_BLOCK // (by_column.shape[1] + 1) + 1
+    blocks = [slice(start, start + step) for start in range(0, len(values), step)]
+    list(mapper(lambda rows: np.copyto(values[rows], by_column[rows]), blocks))
+    return values
 
 
 def require_columns(table: Container, names: Collection[str]) -> None:

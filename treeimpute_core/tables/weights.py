@@ -7,7 +7,7 @@ import numpy as np
 from treeimpute_core.errors import InputError, unknown_name
 from treeimpute_core.settings import label_of
 from treeimpute_core.summary import MIN_ROWS_TO_NAME
-from treeimpute_core.tables.cells import family_of, plain, to_numbers
+from treeimpute_core.tables.cells import family_of, to_numbers
 from treeimpute_core.tables.containers import Container
 from treeimpute_core.tables.schema import Column
 from treeimpute_core.trees.arrays import Floats
@@ -28,7 +28,7 @@ def row_weights(table: Container, name: str | None) -> Floats:
     cells = table.cells(name)
     if cells is None or family_of(cells.type) != "numbers":
         raise InputError(f"the weight column {name!r} must hold numbers")
-    weights = to_numbers(plain(cells))
+    weights = to_numbers(cells)
     if n_wrong := int((~np.isfinite(weights) | (weights < 0)).sum()):
         raise InputError(f"the weight column {name!r} is missing or negative in {n_wrong:,} rows")
     weights *= sampled

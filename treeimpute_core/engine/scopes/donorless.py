@@ -146,14 +146,15 @@ class DonorlessSearch:
     def __init__(self, schema: Schema, values: Floats, context: Context) -> None:
         random = context.random()
         self._rows = np.sort(random.permutation(len(values))[:_SAMPLE_ROWS])
-        self._schema, self._values = schema, np.asfortranarray(values[self._rows])
+        self._schema, self._values = schema, values.T.take(self._rows, axis=1).T
         # A group is named by observed values. With random ones in their place, gaps that merely
         # occur together, as when a whole section is skipped, cannot attract the splits.
         disguised = self._values.T.copy()
         for column in disguised:
-            gaps = ~np.isfinite(column)
-            column[gaps] = 0.0 if gaps.all() else random.choice(column[~gaps], gaps.sum())
-        self._binned = bin_predictors(disguised.T, schema.n_levels, mapper=context.map)
+            if (gaps := ~np.isfinite(column)).any():
+                column[gaps] = 0.0 if gaps.all() else random.choice(column[~gaps], gaps.sum())
+        mapper = context.mapper(len(values))
+        self._binned = bin_predictors(disguised.T, schema.n_levels, mapper=mapper)
 
     def groups(self, position: int, applies: Booleans, context: Context) -> tuple[Condition, ...]:
         """Search among the rows that `applies` marks."""

@@ -25,7 +25,7 @@ class Scope(NamedTuple):
 
     def may_apply(self, values: Floats, position: int) -> Booleans:
         """Mark the rows in which neither a flag nor the condition rules the column out."""
-        cells = values[:, position].copy()
+        cells = np.ascontiguousarray(values[:, position])
         rows = ~np.isnan(cells) | (reason_of(cells) != NOT_APPLICABLE)
         return rows & (self.applies.truth(values) != FALSE) if self.applies else rows
 

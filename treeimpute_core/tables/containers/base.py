@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,9 @@ import pyarrow as pa
 from treeimpute_core.errors import InputError
 from treeimpute_core.tables.cells import family_of, plain
 from treeimpute_core.trees.arrays import Booleans, Floats
+
+if TYPE_CHECKING:
+    from treeimpute_core.trees.binning import Mapper
 
 FLAG_SUFFIX = "_imputed"
 
@@ -55,19 +58,20 @@ class Container(ABC):
     @abstractmethod
     def _rebuilt(self, patched_columns: Mapping[str, Any], beside: Beside) -> Any: ...
 
-    def patched(self, patches: Mapping[str, Patch], beside: Beside) -> Any:
+    def patched(self, patches: Mapping[str, Patch], beside: Beside, mapper: "Mapper" = map) -> Any:
         """Return a new table with the patches, and with `beside[name]` after column `name`."""
-        columns = {}
-        for name, patch in patches.items():
+
+        def patch_column(name: str) -> tuple[str, Any]:
             try:
-                columns[name] = self._patched_column(name, patch)
+                return name, self._patched_column(name, patches[name])
             except pa.ArrowInvalid:
                 # Arrow's own message would quote the value.
                 raise InputError(
                     f"the type of column {name!r} is too narrow for its fills; "
-                    f"it was {patch.cells.type} when the imputer was fitted"
+                    f"it was {patches[name].cells.type} when the imputer was fitted"
                 ) from None
-        return self._rebuilt(columns, beside)
+
+        return self._rebuilt(dict(mapper(patch_column, patches)), beside)
 
     def rounds(self, name: str) -> bool:
         """Whether a column can hold nothing but integers."""

@@ -43,6 +43,15 @@ def _checked_objects(values: Any, cells: pa.Array) -> pa.Array | None:
     return cells
 
 
+def _as_dictionary(values: pd.Categorical) -> pa.DictionaryArray:
+    """Like `pa.array`, without checking again what pandas guarantees."""
+    codes, levels = values.codes, pa.array(values.categories, from_pandas=True)
+    if isinstance(levels, pa.ChunkedArray):
+        levels = levels.combine_chunks()
+    indices = pa.array(codes, mask=codes < 0)
+    return pa.DictionaryArray.from_arrays(indices, levels, ordered=bool(values.ordered), safe=False)
+
+
 def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray | None:
     if _has_bands(values.dtype):
         values = values.rename_categories(str)
@@ -53,6 +62,8 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray | None:
     elif isinstance(values.dtype, np.dtype) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder())
     try:
+        if isinstance(values, pd.Categorical):
+            return _as_dictionary(values)
         cells = pa.array(values, from_pandas=True)
         if values.dtype == object and family_of(cells.type) not in (None, "text", "booleans"):
             return _checked_objects(values, cells)
@@ -62,17 +73,16 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray | None:
 
 
 def _with_levels(name: str, values: pd.Categorical, patch: Patch) -> pd.Categorical:
-    coded = patch.cells.dictionary_encode()
-    levels, known = pd.Index(coded.dictionary.to_pandas()), values.categories
-    if _has_bands(values.dtype):
-        known = pd.Index([str(band) for band in known])
-        if not levels.isin(known).all():
+    fills, has_bands = patch.cells.dictionary_encode(), _has_bands(values.dtype)
+    levels = pd.Index(fills.dictionary.to_pandas())
+    known = pd.Index([str(band) for band in values.categories]) if has_bands else values.categories
+    if (is_new := (positions := known.get_indexer(levels)) < 0).any():
+        if has_bands:
             raise InputError(f"column {name!r} lacks categories that the imputer was fitted on")
-    elif len(new := levels[~levels.isin(known)]):
-        values = values.add_categories(new)
-        known = values.categories
+        values = values.add_categories(levels[is_new])
+        positions = values.categories.get_indexer(levels)
     codes = values.codes.copy()
-    codes[patch.where] = known.get_indexer(levels)[coded.indices.to_numpy()]
+    codes[patch.where] = positions[fills.indices.to_numpy()]
     return pd.Categorical.from_codes(codes, dtype=values.dtype)
 
 
@@ -109,8 +119,13 @@ class PandasFrame(Container):
         return super().rounds(name) and self._values[name].dtype != object
 
     def gaps(self, name: str) -> Booleans:
+        values = self._values[name]
+        if isinstance(values, pd.Categorical):
+            return np.asarray(values.codes < 0)
+        if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+            return np.isnan(values)
         cells = self.cells(name)
-        return np.asarray(pd.isna(self._values[name])) if cells is None else gaps_in(cells)
+        return np.asarray(pd.isna(values)) if cells is None else gaps_in(cells)
 
     def like(self, columns: list[Booleans]) -> Any:
         mask = np.array(columns, dtype=bool).reshape(len(columns), self.n_rows).T
