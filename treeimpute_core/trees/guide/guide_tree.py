@@ -14,7 +14,12 @@ from treeimpute_core.trees.grower import (
     tally_predictor,
 )
 from treeimpute_core.trees.guide.chi_squared import find_labels
-from treeimpute_core.trees.guide.exact_tests import Tests, new_tests, score_predictors
+from treeimpute_core.trees.guide.exact_tests import (
+    Tests,
+    most_significant,
+    new_tests,
+    score_predictors,
+)
 from treeimpute_core.trees.jit import implements, kernel, routine
 from treeimpute_core.trees.single import Grow, grower_of
 from treeimpute_core.trees.split_search import ALL_SUBSETS_UP_TO, best_split
@@ -64,10 +69,7 @@ def split_most_significant(
     while True:
         chosen = second if turn == 1 else first
         if turn > 2:
-            chosen, score = -1, 0.0
-            for i in range(tests.scores.size):
-                if tests.scores[i] > score:
-                    chosen, score = i, tests.scores[i]
+            chosen, score = most_significant(tests)
             if chosen < 0:
                 return False
             tests.scores[chosen] = -score
