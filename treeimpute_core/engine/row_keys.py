@@ -16,6 +16,8 @@ from treeimpute_core.trees.arrays import Floats, Hashes
 from treeimpute_core.trees.jit import kernel
 from treeimpute_core.trees.streams import scramble
 
+_ROWS_AT_ONCE = 32
+
 
 class Origin(NamedTuple):
     """Where a batch of rows begins."""
@@ -63,11 +65,14 @@ def key_hashes(table: Container, key: str) -> Hashes:
 
 @kernel
 def _mix_in(bits: Hashes, keys: Hashes) -> None:
-    for row in range(keys.size):
-        key = scramble(keys[row])
+    # A row's steps wait for each other, so several rows take turns.
+    for start in range(0, keys.size, _ROWS_AT_ONCE):
+        some, own = keys[start : start + _ROWS_AT_ONCE], bits[start : start + _ROWS_AT_ONCE]
+        for row in range(some.size):
+            some[row] = scramble(some[row])
         for column in range(bits.shape[1]):
-            key = scramble(key ^ bits[row, column])
-        keys[row] = key
+            for row in range(some.size):
+                some[row] = scramble(some[row] ^ own[row, column])
 
 
 def row_keys(table: Container, key: str | None, values: Floats, origin: Origin = START) -> Hashes:

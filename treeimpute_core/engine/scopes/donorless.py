@@ -8,6 +8,7 @@ and each is then cut to size and tested on the data.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -146,19 +147,27 @@ class DonorlessSearch:
     def __init__(self, schema: Schema, values: Floats, context: Context) -> None:
         random = context.random()
         self._rows = np.sort(random.permutation(len(values))[:_SAMPLE_ROWS])
-        self._schema, self._values = schema, values.T.take(self._rows, axis=1).T
+        self._schema, self._values, mapper = schema, values, context.mapper(len(values))
+        disguised = np.empty((values.shape[1], self._rows.size))
+        list(
+            mapper(
+                lambda j: np.copyto(disguised[j], values[:, j][self._rows]), range(len(disguised))
+            )
+        )
         # A group is named by observed values. With random ones in their place, gaps that merely
         # occur together, as when a whole section is skipped, cannot attract the splits.
-        disguised = self._values.T.copy()
         for column in disguised:
             if (gaps := ~np.isfinite(column)).any():
                 column[gaps] = 0.0 if gaps.all() else random.choice(column[~gaps], gaps.sum())
-        mapper = context.mapper(len(values))
         self._binned = bin_predictors(disguised.T, schema.n_levels, mapper=mapper)
+
+    @cached_property
+    def _sample(self) -> Floats:
+        return self._values.T.take(self._rows, axis=1).T
 
     def groups(self, position: int, applies: Booleans, context: Context) -> tuple[Condition, ...]:
         """Search among the rows that `applies` marks."""
-        applies, observed = applies[self._rows], ~np.isnan(self._values[:, position])
+        applies, observed = applies[self._rows], ~np.isnan(self._values[self._rows, position])
         n_rows, n_observed = int(applies.sum()), int(observed[applies].sum())
         least = int(max(MIN_ROWS, MIN_SHARE * n_rows))
         if n_rows - n_observed < (1 - MAX_RESPONSE) * least or n_observed < _MIN_EXPECTED:
@@ -175,6 +184,8 @@ class DonorlessSearch:
         # Disguised gaps dilute a group, so the tree's own counts only nominate it.
         shortfall = expected - (running[stop] - running[start])
         nominated = np.flatnonzero(shortfall > np.maximum(expected / 3, 3 * np.sqrt(expected)))
-        remainder = _Remainder(self._values, observed, applies, least)
+        if not nominated.size:
+            return ()
+        remainder = _Remainder(self._sample, observed, applies, least)
         paths = [[*_path_to(node, tree, nodes, self._schema)][::-1] for node in nominated.tolist()]
         return tuple(filter(None, map(remainder.claim, sorted(paths, key=len))))

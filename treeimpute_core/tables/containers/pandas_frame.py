@@ -166,4 +166,5 @@ class PandasFrame(Container):
         else:
             frame.columns = pd.Index(labels, name=self.frame.columns.name, tupleize_cols=False)
         # This is how pandas itself keeps a subclass, its metadata and `attrs`.
-        return self.frame._constructor(frame).__finalize__(self.frame)
+        frame = frame if type(self.frame) is pd.DataFrame else self.frame._constructor(frame)
+        return frame.__finalize__(self.frame)
