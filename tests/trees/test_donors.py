@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.trees import naive
-from treeimpute_core.trees.donors import draw_from_pools, median_donors
+from treeimpute_core.trees.donors import draw_between, draw_from_pools, median_donors
 from treeimpute_core.trees.layout import DonorPools, PoolShares
 from treeimpute_core.trees.nearest import Space, nearest_in_pools
 
@@ -13,6 +13,15 @@ N_DONORS = 600
 def pools_sized(sizes, rng):
     donors = [np.sort(rng.choice(N_DONORS, size, replace=False)) for size in sizes]
     return DonorPools(np.cumsum([0, *sizes]), np.concatenate(donors).astype(np.uint32))
+
+
+def test_weights_of_one_draw_as_other_equal_weights_do():
+    rng = np.random.default_rng(0)
+    start, uniforms = rng.integers(500, size=1000), np.append(rng.random(998), [0, 1 - 2**-53])
+    stop = start + rng.integers(1, 100, size=1000)
+    ones, twos = (draw_between(start, stop, np.full(N_DONORS, w), uniforms) for w in (1.0, 2.0))
+    assert (ones == twos).all()
+    assert (ones[-2], ones[-1]) == (start[-2], stop[-1] - 1)
 
 
 def test_donors_are_drawn_by_weight():

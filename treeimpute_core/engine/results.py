@@ -61,6 +61,8 @@ def _marked(rows: Indices, n_rows: int) -> Booleans:
 def _patch(fitted: Fitted, name: str, fills: ColumnFills, n_rows: int) -> Patch:
     where, (variable, cells, *_) = _marked(fills.rows, n_rows), fitted.observed[name]
     column = fitted.schema.columns[variable.position]
+    if not column.categorical and cells.type == pa.float64():
+        return Patch(where, pa.array(fills.numbers))
     if (donors := fills.donors) is None:
         if column.categorical:
             return Patch(where, column.levels.take(fills.numbers.astype(np.int64)))

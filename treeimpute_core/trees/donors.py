@@ -20,6 +20,8 @@ def count_below(ascending: Records, limit: Any) -> int:
 
 def draw_between(start: Integers, stop: Integers, weights: Floats, uniforms: Floats) -> Integers:
     """Return a position in each slice, with chances in proportion to `weights`."""
+    if (weights == 1).all():  # the same result, without the search
+        return np.minimum((start + uniforms * (stop - start)).astype(np.int64), stop - 1)
     running = np.append(0, weights.cumsum())
     wanted = running[start] + uniforms * (running[stop] - running[start])
     return (np.searchsorted(running, wanted, "right") - 1).clip(start, stop - 1)
