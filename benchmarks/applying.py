@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from benchmarks import imputers, peers, tables
 from benchmarks.worker import WARM_UP_ROWS
@@ -37,6 +36,7 @@ def _ours(gappy: pd.DataFrame, threads: int, **settings: Any) -> Steps:
 
 def _miceforest(_: pd.DataFrame, threads: int, sweeps: int, mean_match_candidates: int) -> Steps:
     """Its documentation saves a kernel with pickle."""
+    from threadpoolctl import threadpool_limits
 
     def load(path: Path) -> peers.Impute:
         kernel = pickle.loads(path.read_bytes())
@@ -44,6 +44,7 @@ def _miceforest(_: pd.DataFrame, threads: int, sweeps: int, mean_match_candidate
         return lambda rows: kernel.impute_new_data(rows).complete_data(iteration=sweeps)
 
     fit = peers.miceforest_kernel(0, threads, sweeps, mean_match_candidates)
+    threadpool_limits(threads)  # LightGBM would predict on every core
     return Steps(fit, lambda kernel, path: path.write_bytes(pickle.dumps(kernel)), load)
 
 
@@ -72,10 +73,12 @@ def measure(steps: Steps, gappy: pd.DataFrame, new: pd.DataFrame) -> dict[str, f
 
 
 def _steps_of(label: str) -> Callable[[pd.DataFrame, int], Steps]:
-    contender, known = imputers.parse(label), {imputers.OURS: _ours, "miceforest": _miceforest}
-    if contender.program not in known:
-        raise InputError(f"{label} saves no model")
-    return partial(known[contender.program], **contender.settings)
+    contender = imputers.parse(label)
+    if contender.program == imputers.OURS:
+        return partial(_ours, **contender.settings)
+    if contender.program == "miceforest":
+        return partial(_miceforest, **contender.settings)
+    raise InputError(f"{label} saves no model")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -94,11 +97,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         truth = tables.prepare(truth, max_rows=None)
         gappy = truth.mask(mcar(truth))
         new = truth.sample(options.rows, replace=True, random_state=1, ignore_index=True)
-        new, figures = new.mask(mcar(new, seed=1)), {}
-        for label, steps_of in chosen.items():
-            steps = steps_of(gappy, options.threads)
-            with threadpool_limits(options.threads):
-                figures[label] = measure(steps, gappy, new)
+        new = new.mask(mcar(new, seed=1))
+        figures = {
+            label: measure(steps_of(gappy, options.threads), gappy, new)
+            for label, steps_of in chosen.items()
+        }
     except InputError as problem:
         parser.error(str(problem))
     found = pd.DataFrame.from_dict(figures, orient="index")

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,9 +16,18 @@ import pandas as pd
 
 from benchmarks import fills, imputers, tables
 from benchmarks.imputers import OURS
+from benchmarks.runs import RunError, peak_memory
 from benchmarks.scaling import Size, generate
 from demo import embedded
-from treeimpute_core import GapsLeftWarning, Imputer, InputError, evaluate, impute, impute_multiple
+from treeimpute_core import (
+    GapsLeftWarning,
+    Imputer,
+    InputError,
+    Settings,
+    evaluate,
+    impute,
+    impute_multiple,
+)
 from treeimpute_core.errors import unknown_name
 from treeimpute_core.stats.holes import mcar
 
@@ -40,11 +48,11 @@ EACH = [
 ]
 GROUPS = {"each": EACH, "all": [f"{method}/{f}" for method in fills.METHODS for f in fills.FILLS]}
 
-Settings = dict[str, Any]
-Call = Callable[[], object]
+Options = dict[str, Any]
+Call = Callable[[], Any]
 
 
-def _transform(rows: int | None, gappy: pd.DataFrame, settings: Settings, _: Path) -> Call:
+def _transform(rows: int | None, gappy: pd.DataFrame, settings: Options, _: Path) -> Call:
     imputer = Imputer(**settings).fit(gappy)
     new = gappy if rows is None else gappy[gappy.isna().any(axis=1)].head(rows)
     imputer.transform(new.head(100))  # a model's first use builds what later ones reuse
@@ -57,14 +65,15 @@ def _files(gappy: pd.DataFrame, folder: Path, ending: str) -> tuple[str, str]:
     return str(source), str(source.with_stem("filled"))
 
 
-def _command(ending: str, gappy: pd.DataFrame, settings: Settings, folder: Path) -> Call:
-    options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    command = [Path(sys.executable).with_name("treeimpute"), "impute"]
-    command += [*_files(gappy, folder, ending), *options]
-    return partial(subprocess.run, command, check=True, capture_output=True)
+def _command(ending: str, gappy: pd.DataFrame, settings: Options, folder: Path) -> Call:
+    command: list[object] = [Path(sys.executable).with_name("treeimpute"), "impute"]
+    for name, value in settings.items():
+        flag = name.replace("_", "-") if name in Settings.model_fields else f"set={name}"
+        command.append(f"--{flag}={value}")
+    return partial(peak_memory, [*command, *_files(gappy, folder, ending)], settings["threads"])
 
 
-def _operator(gappy: pd.DataFrame, settings: Settings, folder: Path) -> Call:
+def _operator(gappy: pd.DataFrame, settings: Options, folder: Path) -> Call:
     from treeimpute_airflow import ImputeOperator
 
     source, target = _files(gappy, folder, "parquet")
@@ -72,21 +81,21 @@ def _operator(gappy: pd.DataFrame, settings: Settings, folder: Path) -> Call:
     return partial(task.execute, {})
 
 
-def _check_operator(gappy: pd.DataFrame, settings: Settings, folder: Path) -> Call:
+def _check_operator(gappy: pd.DataFrame, settings: Options, folder: Path) -> Call:
     from treeimpute_airflow import CheckImputationOperator
 
     task = CheckImputationOperator(task_id="check", imputed=_operator(gappy, settings, folder)())
     return partial(task.execute, {})
 
 
-def _validate(gappy: pd.DataFrame, settings: Settings, _: Path) -> Call:
+def _validate(gappy: pd.DataFrame, settings: Options, _: Path) -> Call:
     from treeimpute_expectations import validate
 
     return partial(validate, gappy, impute(gappy, **settings), threads=settings["threads"])
 
 
 # Each prepares a call; only that call is timed.
-WAYS: dict[str, Callable[[pd.DataFrame, Settings, Path], Call]] = {
+WAYS: dict[str, Callable[[pd.DataFrame, Options, Path], Call]] = {
     "impute": lambda gappy, settings, _: partial(impute, gappy, **settings),
     "transform": partial(_transform, None),
     "one-row": partial(_transform, 1),
@@ -158,7 +167,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.breadth",
         description=__doc__,
-        epilog="Without options, it runs a selection that takes about five minutes.",
+        epilog="Without options, it runs a selection that takes about five minutes. Each of "
+        "--tables, --imputers and --ways replaces its own part of that selection.",
     )
     add = parser.add_argument
     sizes = ", ".join(SIZES).replace("%", "%%")
@@ -178,7 +188,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings(action="ignore", category=GapsLeftWarning):
             run(options)
-    except InputError as problem:
+    except (InputError, RunError) as problem:
         parser.error(str(problem))
 
 

@@ -38,16 +38,19 @@ def numbers_identify(
     n_rows, observed = len(numbers), ~np.isnan(numbers)
     if family_of(cells.type) != "numbers" or (observed & (numbers != np.rint(numbers))).any():
         return False
-    n_observed = n_sampled = np.count_nonzero(observed)
+    n_observed = n_sampled = int(np.count_nonzero(observed))
     if n_sampled < _MIN_VALUES or np.isinf(numbers).any():
         return False
-    # A few amounts are distinct by chance, so the observed values must cover half their range.
-    span = float(np.nanmax(numbers)) - float(np.nanmin(numbers))
+    least, most = float(np.nanmin(numbers)), float(np.nanmax(numbers))
+    span, is_exact = most - least, max(most, -least) < 2.0**53
+    if is_exact and span + 1 < _NEARLY_ALL * n_sampled:  # no room for so many whole numbers
+        return False
     if stands_for is not None:
         n_rows, n_observed = stands_for.sum(), stands_for[observed].sum()
+    # A few amounts are distinct by chance, so the observed values must cover half their range.
     if span >= min(n_rows / _NEARLY_ALL, 2 * n_observed) and not _named_like_an_id(name):
         return False
     # Two equal values are both in a sample with the square of the chance that one is.
-    n_repeats = n_sampled - pc.count_distinct(plain(cells).filter(observed)).as_py()
+    n_repeats = n_sampled - pc.count_distinct(plain(cells).filter(pa.array(observed))).as_py()
     n_repeats *= (n_observed / n_sampled) ** 2
     return bool(n_observed - n_repeats >= _NEARLY_ALL * n_observed)

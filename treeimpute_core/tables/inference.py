@@ -70,10 +70,8 @@ def _why_no_numbers(
         numbers[flags] = np.nan
     if not np.isfinite(numbers).any():
         return Reason.NOTHING_OBSERVED
-    is_id = (
-        kind == "identifier" if kind else numbers_identify(name, stored, numbers, table.stands_for)
-    )
-    return Reason.IDENTIFIER if is_id else None
+    is_id = not kind and numbers_identify(name, stored, numbers, table.stands_for)
+    return Reason.IDENTIFIER if is_id or kind == "identifier" else None
 
 
 def _infer_column(table: Container, name: str, settings: Settings) -> Column | Reason:

@@ -147,19 +147,19 @@ class DonorlessSearch:
     def __init__(self, schema: Schema, values: Floats, context: Context) -> None:
         random = context.random()
         self._rows = np.sort(random.permutation(len(values))[:_SAMPLE_ROWS])
-        self._schema, self._values, mapper = schema, values, context.mapper(len(values))
+        self._schema, self._values = schema, values
         disguised = np.empty((values.shape[1], self._rows.size))
-        list(
-            mapper(
-                lambda j: np.copyto(disguised[j], values[:, j][self._rows]), range(len(disguised))
-            )
-        )
+
+        def copy_column(position: int) -> None:
+            disguised[position] = values[:, position][self._rows]
+
+        list(context.mapper(len(values))(copy_column, range(len(disguised))))
         # A group is named by observed values. With random ones in their place, gaps that merely
         # occur together, as when a whole section is skipped, cannot attract the splits.
         for column in disguised:
             if (gaps := ~np.isfinite(column)).any():
                 column[gaps] = 0.0 if gaps.all() else random.choice(column[~gaps], gaps.sum())
-        self._binned = bin_predictors(disguised.T, schema.n_levels, mapper=mapper)
+        self._binned = bin_predictors(disguised.T, schema.n_levels, mapper=context.map)
 
     @cached_property
     def _sample(self) -> Floats:

@@ -104,7 +104,7 @@ def _next_code(codes: Indices, first: Any) -> Any:
 
 
 @routine
-def _cut_after(codes: Indices, rank: int, low: int, high: int) -> int:
+def _cut_after(codes: Indices, rank: int, low: Any, high: Any) -> Any:
     """Return a limit for the codes up to the one at `rank`, which is from `low` to `high`."""
     while low < high:
         middle = (low + high) // 2
@@ -116,7 +116,7 @@ def _cut_after(codes: Indices, rank: int, low: int, high: int) -> int:
 
 
 @routine
-def _group_numbers(codes: Indices, for_pairs: bool, cuts: Indices, groups: Indices) -> int:
+def _group_numbers(codes: Indices, for_pairs: bool, cuts: Indices, groups: Indices) -> Any:
     """Group as `group_bins` does, or by value if there are few; return a bound on the groups.
 
     Passes that only compare and count are vectorised, and so cost less than one histogram.
