@@ -35,8 +35,13 @@ test-newest: chromium $(UV)
 	UV_PROJECT_ENVIRONMENT="$(ENVIRONMENTS)/newest" $(RUN) --python "$(NEWEST)" \
 		pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
-chromium:
-	@command -v chromium >/dev/null || { echo "The tests need Chromium on the PATH: apt-get install chromium"; exit 1; }
+# The report's tests take the Chromium on the PATH. Root gets Debian's, and anyone else Playwright's.
+chromium: $(UV)
+	@command -v chromium >/dev/null || { \
+		test "$$(id -u)" = 0 && command -v apt-get >/dev/null && apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium && \
+		command -v chromium >/dev/null; \
+	} || $(RUN) playwright install --only-shell chromium
 
 # The values reach the script as environment variables, so neither make nor the shell reads them.
 unexport INPUT METHOD FILL CONFIG
