@@ -36,6 +36,7 @@ class Rows(NamedTuple):
 
 class Predictors(NamedTuple):
     values: Floats  # with NaN wherever a cell was not observed
+    unknown: Booleans  # where those are
     binned: Binned
     usable: Integers
 
@@ -163,9 +164,7 @@ def _without_companions(
 
     They would tell every gap from every observed row, and predict only for the observed ones.
     """
-    with_gaps, with_observed = (
-        np.isnan(predictors.values[r]).sum(axis=0) for r in (gaps, observed)
-    )
+    with_gaps, with_observed = (predictors.unknown[r].sum(axis=0) for r in (gaps, observed))
     goes_along = (with_gaps > max_odds * with_observed) & (with_gaps > gaps.size / _MAX_STRATA)
     return predictors._replace(usable=predictors.usable[~goes_along[predictors.usable]])
 

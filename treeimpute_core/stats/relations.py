@@ -5,6 +5,7 @@ Unlike a correlation, a slope stays the same where the rows with gaps are a narr
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -61,12 +62,16 @@ def closest_partners(scores: Floats, bins: Integers, candidates: Integers) -> li
     """Choose the columns of `bins`, in which -1 is a gap, that tell most about the scores."""
     step = -(-len(scores) // _ROWS_TO_CHOOSE_BY)
     scores, bins = scores[::step] - scores.mean(axis=0), bins[::step]
-    explained = []
-    for column in candidates:
-        known = bins[:, column] >= 0
-        counts, sums = _sums_by_bin(scores[known], bins[known, column])
-        explained.append(-np.sum(np.square(sums) / np.maximum(counts, 1)) / max(known.sum(), 1))
-    return [int(column) for column in candidates[np.argsort(explained, kind="stable")[:_PARTNERS]]]
+    # One slot for each bin of each column, after one for the column's gaps.
+    n_columns, width = bins.shape[1], PARTNER_BINS + 1
+    slots = (bins + (1 + width * np.arange(n_columns))).ravel()
+    counts, *sums = (
+        np.bincount(slots, weights, n_columns * width).reshape(-1, width)[candidates, 1:]
+        for weights in chain([None], (np.repeat(score, n_columns) for score in scores.T))
+    )
+    explained = np.sum(np.square(sums) / np.maximum(counts, 1), axis=(0, 2))
+    best = np.argsort(-explained / np.maximum(counts.sum(axis=1), 1), kind="stable")
+    return [int(column) for column in candidates[best[:_PARTNERS]]]
 
 
 def link_by_bins(partner: str, whole: Link, our_bins: Integers, their_bins: Integers) -> Link:

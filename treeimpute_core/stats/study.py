@@ -81,6 +81,7 @@ class Study:
             unknown = np.isnan(numbers) | (False if flags is None else flags[rows])
             self._filled[:, position] = numbers
             self._known[:, position] = np.where(unknown, np.nan, numbers)
+        self._unknown = np.isnan(self._known)
 
     @cached_property
     def _binned(self) -> Binned:
@@ -138,11 +139,12 @@ class Study:
         column, weights = self._schema.columns[position], self._weights[observed]
         if priors := column.categorical and self._settings.priors.get(column.name):
             weights = prior_weights(scale.observed, weights, column, priors)
+        usable = self._schema.predictors_of(position)
         return Reference(
             Rows(fills, self._weights[fills]),
             Rows(observed, self._weights[observed]),
             scale,
-            Predictors(self._known, self._binned, self._schema.predictors_of(position)),
+            Predictors(self._known, self._unknown, self._binned, usable),
             donor_weights=weights if priors or self._settings.weight else None,
         )
 
@@ -160,7 +162,7 @@ class Study:
         if reference.predicted is not None:
             yield whole
         # Beside a fill, a partner's fills count too: that tests cells that were missing together.
-        bins = np.where(np.isnan(self._known[observed]), -1, self._partner_bins[observed])
+        bins = np.where(self._unknown[observed], np.int8(-1), self._partner_bins[observed])
         for partner in closest_partners(theirs, bins, self._schema.predictors_of(position)):
             name = self._schema.columns[partner].name
             yield link_by_bins(name, whole, self._partner_bins[fills, partner], bins[:, partner])
