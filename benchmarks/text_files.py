@@ -1,6 +1,7 @@
-"""Time reading and writing CSV beside pandas: python -m benchmarks.text_files"""
+"""The CPU seconds to read and write CSV, beside pandas': python -m benchmarks.text_files"""
 
 import tempfile
+import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -37,7 +38,7 @@ def _seconds(path: Path, out: Path) -> list[float]:
         lambda: write_table(out, filled, file),
         lambda: frame.to_csv(out, index=False),
     ]
-    return [min(timeit.repeat(step, number=1, repeat=3)) for step in steps]
+    return [min(timeit.repeat(step, timer=time.process_time, number=1, repeat=3)) for step in steps]
 
 
 def main() -> None:

@@ -164,3 +164,10 @@ def test_whatever_the_csv_module_writes_is_read_and_written_back(
     columns = read(buffer.getvalue())
     assert [list(row) for row in zip(*columns.values(), strict=True)] == rows
     assert rewrite(buffer.getvalue(), {}) == buffer.getvalue()
+
+
+@pytest.mark.parametrize("shift", ["a", "ab"])
+@pytest.mark.parametrize("line_break", ["\r\n", "\n"])
+def test_quoted_line_breaks_survive_the_end_of_arrows_first_megabyte(read, line_break, shift):
+    cells = [shift, *[f"x{line_break * 1000}x"] * 1100]
+    assert read("a,b\n" + "".join(f'"{cell}",1\n' for cell in cells))["a"] == cells

@@ -133,3 +133,11 @@ def test_parquet_needs_no_duckdb(tmp_path):
         "read_table(pathlib.Path(sys.argv[1])); sys.exit('duckdb' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "in.parquet"]).returncode == 0
+
+
+def test_parquet_keeps_the_order_of_many_long_levels_also_unused_ones(tmp_path):
+    levels = [f"a rather long label, number {number}" for number in range(9000, 0, -1)]
+    codes = np.random.default_rng(0).integers(8000, size=20_000)
+    frame = pd.DataFrame({"level": pd.Categorical.from_codes(codes, levels, ordered=True)})
+    write_table(tmp_path / "out.parquet", pa.Table.from_pandas(frame))
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), frame)

@@ -16,6 +16,8 @@ from treeimpute_core.tables.files.endings import refuse_duplicates
 
 _BUFFER_BYTES = 1 << 20  # for each column; without it, a whole row group is read at once
 _ROWS_TO_COMPARE = 1 << 18
+# Arrow's own limit lets a batch of measurements into a dictionary, which takes most of the time.
+_DICTIONARY_BYTES = 1 << 17
 
 
 @contextmanager
@@ -148,7 +150,9 @@ def binary_writer(file: BinaryIO, format_name: str) -> Iterator[Callable[[pa.Tab
         nonlocal writer
         if format_name == "Parquet":
             table = _storable_in_parquet(table)
-            writer = writer or pq.ParquetWriter(file, table.schema)
+            writer = writer or pq.ParquetWriter(
+                file, table.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES
+            )
         elif writer is None:
             layout = pa.ipc.IpcWriteOptions(compression="lz4", emit_dictionary_deltas=True)
             writer = pa.ipc.new_file(file, table.schema, options=layout)

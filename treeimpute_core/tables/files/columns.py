@@ -73,9 +73,12 @@ class Column:
 
     def outcome(self) -> Hashable:
         """Sum up what these cells, apart from their gaps, add to the reading of a file."""
-        readings = [self._reading] if self._reading else self.as_numbers.values()
-        forms = tuple((values.type, style) for values, style in readings)
-        return forms, len(self.cells.words) > 0
+        if self._reading:
+            return self.type, self.style
+        # Only a column's first cells settle its places.
+        forms = [(v.type, replace(style, min_places=0)) for v, style in self.as_numbers.values()]
+        words = self.cells.words
+        return *forms, len(words) > 0, bool(forms) and holds_any(words, ".,")
 
     def is_quoted(self) -> bool:
         raw = self.cells.raw

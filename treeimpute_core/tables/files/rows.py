@@ -2,8 +2,10 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -132,6 +134,35 @@ def _split(body: bytes, layout: Layout, n_rows_above: int) -> list[pa.Array]:
             body = re.sub(rb'(%b) +"(?=[^"%b\r\n])' % (between, between), rb'\1"', body)
         # A tripled quote still opens or closes a cell, and leaves a literal quote in it.
         body = body.replace(b'"', b'"""')
+    keys = [str(position) for position in range(width)]
+
+    def parse(on_ragged: Callable[[csv.InvalidRow], str] | None = None, **how: object) -> pa.Table:
+        return csv.read_csv(
+            pa.BufferReader(body),
+            csv.ReadOptions(column_names=keys, **how),
+            csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=on_ragged,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+        )
+
+    table = None
+    # Arrow drops the \n of a quoted \r\n that lies across two of its blocks.
+    if not (has_quotes and b"\r" in body):
+        with suppress(pa.ArrowInvalid):
+            table = parse()
+    if table is None:
+        # Rows are numbered only when one thread reads them, and a long one needs a long block.
+        serially = partial(parse, use_threads=False, block_size=len(body) + 1)
+        table = _naming_ragged_rows(serially, n_rows_above)
+    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    return [_restore_quotes(raw, n_rows_above) for raw in columns] if has_quotes else columns
+
+
+def _naming_ragged_rows(parse: Callable[..., pa.Table], n_rows_above: int) -> pa.Table:
     ragged: list[str] = []
     n_skipped = 0
 
@@ -142,28 +173,15 @@ def _split(body: bytes, layout: Layout, n_rows_above: int) -> list[pa.Array]:
             return "skip"
         ragged.append(
             f"data row {n_rows_above + row.number - n_skipped} has {row.actual_columns} cells but "
-            f"the header has {width}; mend the row or its quotes, or set separator or skip_rows"
+            f"the header has {row.expected_columns}; mend the row or its quotes, "
+            "or set separator or skip_rows"
         )
         return "error"
 
-    keys = [str(position) for position in range(width)]
     try:
-        table = csv.read_csv(
-            pa.BufferReader(body),
-            # Rows are numbered only when one thread reads them. One block needs no copying after.
-            csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(body) + 1),
-            csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=has_quotes,
-                ignore_empty_lines=width > 1,
-                invalid_row_handler=on_ragged,
-            ),
-            csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
-        )
+        return parse(on_ragged)
     except pa.ArrowInvalid:
         raise InputError(ragged[0] if ragged else _TOO_LONG) from None
-    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-    return [_restore_quotes(raw, n_rows_above) for raw in columns] if has_quotes else columns
 
 
 def _restore_quotes(raw: pa.Array, n_rows_above: int) -> pa.Array:

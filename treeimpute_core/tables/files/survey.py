@@ -52,7 +52,7 @@ class Survey:
     ) -> None:
         self._options, self._kinds, self._earlier = options, kinds, earlier
         self._tallies: dict[str, Tally] = {}
-        self._seen: set[tuple[str, Hashable]] = set()
+        self._seen: dict[str, set[Hashable]] = {}
         self._n_rows = 0
         self._codes: dict[str, Codes | None] = {}  # of the only grid
         self.only_grid: Grid | None = None  # if there is just one, it need not be read again
@@ -71,7 +71,7 @@ class Survey:
             if known is None:
                 return tally
             limit = MAX_TALLIED_TO_MERGE if self._options.letter_case == "merge" else MAX_TALLIED
-            if len(known.raw) <= limit or self._reads_differently(name, tally):
+            if len(known.raw) <= limit or self._reads_differently(name, tally, known):
                 return known.plus(tally)
             return known
 
@@ -82,16 +82,21 @@ class Survey:
         kind = self._kinds.get(name)
         return Column(name, tally, self._n_rows, kind, self._options, self._earlier)
 
-    def _reads_differently(self, name: str, tally: Tally) -> bool:
+    def _outcome(self, name: str, tally: Tally) -> Hashable:
         try:
             column = self._column(name, tally)
             cells, reading = column.cells, column.outcome()
         except InputError as error:  # the rest of the file may settle it
             cells = SortedCells(tally.raw, self._options.missing)
             reading = re.sub(r"\d+", "", str(error))
-        outcome = reading, frozenset(cells.gap_words), cells.has_empty_cells
-        is_new = (name, outcome) not in self._seen
-        self._seen.add((name, outcome))
+        return reading, frozenset(cells.gap_words), cells.has_empty_cells
+
+    def _reads_differently(self, name: str, tally: Tally, known: Tally) -> bool:
+        if name not in self._seen:
+            self._seen[name] = {self._outcome(name, known)}
+        outcome = self._outcome(name, tally)
+        is_new = outcome not in self._seen[name]
+        self._seen[name].add(outcome)
         return is_new
 
     def settle(self) -> None:
