@@ -26,7 +26,7 @@ from treeimpute_core.gaussian.guide import LinearGuide, LinearGuides
 from treeimpute_core.settings import Names
 from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices, Integers
-from treeimpute_core.trees.binning import Binned, bin_predictors, with_numbers
+from treeimpute_core.trees.binning import Binned, bin_predictors, cells_with, with_numbers
 from treeimpute_core.trees.donors import draw_between, draw_from_pools, median_donors
 from treeimpute_core.trees.exhaustive.cart import CartShape, cart_grower
 from treeimpute_core.trees.guide.forest import ForestShape, grow_forest
@@ -44,6 +44,7 @@ from treeimpute_core.trees.linear.linear_tree import linear_grower, selection_bo
 from treeimpute_core.trees.losses import constant_losses
 from treeimpute_core.trees.nearest import Space, nearest_in_pools
 from treeimpute_core.trees.neighbours import Plane, nearest_donors
+from treeimpute_core.trees.packing import shortened
 from treeimpute_core.trees.prediction import predict_out_of_bag
 from treeimpute_core.trees.soundness import require
 from treeimpute_core.trees.target import centre_and_exponent, scaled, sorted_target, unscaled
@@ -91,6 +92,7 @@ __all__ = [
     "Variable",
     "bin_predictors",
     "cart_grower",
+    "cells_with",
     "centre_and_exponent",
     "constant_losses",
     "draw_between",
@@ -111,6 +113,7 @@ __all__ = [
     "scale_regressors",
     "scaled",
     "selection_boosts",
+    "shortened",
     "single_leaf",
     "sorted_target",
     "standardised",

@@ -9,8 +9,8 @@ from tests.cart.growing import Cart
 from tests.tables import related, with_gaps
 from treeimpute_core import impute
 from treeimpute_core.trees.pruning import Pruning, choose_prices, deal_folds, validate_sequence
-from treeimpute_core.trees.routing import reach_leaves
 from treeimpute_core.trees.soundness import check_trees
+from treeimpute_core.trees.walking import reach_leaves
 
 RISKS = [("y", False), ("group", False), ("group", True)]
 

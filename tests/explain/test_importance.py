@@ -47,10 +47,12 @@ def test_a_weak_binary_signal_outranks_the_noise():
     assert f"{result.table['share'].iloc[0]:.1%}" in texts
 
 
-def test_the_score_is_root_n_times_chi_squared():
-    frame = noise(1)
+# Scores are rounded, and in a large node estimated from some of its rows.
+@pytest.mark.parametrize(("n_rows", "tolerance"), [(200, 2**-4), (20_000, 0.2)])
+def test_the_score_is_root_n_times_chi_squared(n_rows, tolerance):
+    frame = noise(1, n_rows)
     frame = frame.assign(y=frame.y + (frame.binary == "1"))[["binary", "y"]]
     counts = pd.crosstab(frame.binary, frame.y > frame.y.mean())
     expected = np.sqrt(len(frame)) * chi2_contingency(counts, correction=False).statistic
     score = importance(frame, row_share=1.0, trees=3).table["score"]["binary"]
-    assert score == pytest.approx(expected, rel=1e-4)
+    assert score == pytest.approx(expected, rel=tolerance)

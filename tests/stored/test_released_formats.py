@@ -9,7 +9,13 @@ from treeimpute_core import Imputer
 from treeimpute_core.jobs import apply_file
 from treeimpute_core.summary import manifest_path, read_manifest
 
-FORMAT_2 = Path(__file__).parent / "format2"
+MODELS = sorted(Path(__file__).parent.glob("format[23]/*.treeimpute"))
+
+
+def read(path):
+    """Dates become numbers, since the last digits of a mean hang on the order of its sum."""
+    table = pd.read_parquet(path)
+    return table.assign(since=(table["since"] - pd.Timestamp("2020")) / pd.Timedelta(days=1))
 
 
 @pytest.mark.parametrize("name", ["forest", "stepwise", "cart"])
@@ -22,11 +28,11 @@ def test_format_1(name, tmp_path):
     assert Imputer.load(model).fitted.profile is None
 
 
-@pytest.mark.parametrize("model", sorted(FORMAT_2.glob("*.treeimpute")), ids=lambda path: path.stem)
-def test_format_2(model, tmp_path):
+@pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_later_formats(model, tmp_path):
     expected, target = model.with_suffix(".parquet"), tmp_path / "out.parquet"
-    summary, _ = apply_file(model, FORMAT_2 / "table.parquet", target, {})
-    pd.testing.assert_frame_equal(pd.read_parquet(target), pd.read_parquet(expected))
+    summary, _ = apply_file(model, model.parent / "table.parquet", target, {})
+    pd.testing.assert_frame_equal(read(target), read(expected), rtol=1e-9)
     stored = read_manifest(manifest_path(expected))
     assert summary.rules == stored.rules != {}
     for field in ("filled", "redrawn", "no_valid_value", "out_of_bag_error"):

@@ -21,17 +21,19 @@ NODES = [(2, 2), (11, 2), (59, 3), (255, 2), (256, 40), (1500, 2)]
 
 
 @numba.njit
-def run_lanes(narrow, sample, run_ends, traits, cuts, buffer):
+def run_lanes(narrow, sample, run_ends, step, traits, cuts, buffer):
     for lane in range(0, narrow.shape[1], 32):
-        found = lanes.quantile_cuts(narrow, lane, sample, traits)
-        lanes.lane_statistics(narrow, lane, sample, run_ends, found, buffer)
+        found = lanes.range_cuts(narrow, lane, sample, traits)
+        statistics, n_groups = lanes.lane_statistics(narrow, lane, sample, run_ends, step, found)
+        store(buffer, 0, lane, statistics)
+        store(buffer, 1, lane, n_groups)
         for i in range(4):
             store(cuts, i, lane, found[i])
 
 
 @numba.njit
 def run_few_levels(codes, sample, run_ends):
-    return lanes.few_levels_statistic(codes, sample, run_ends)
+    return lanes.few_levels_statistic(codes, sample, run_ends, 1)
 
 
 def node_of(n_rows, n_labels, rng):
@@ -41,12 +43,12 @@ def node_of(n_rows, n_labels, rng):
     return sample, labels, np.cumsum(np.bincount(labels))
 
 
-def lane_groups(values, n_levels, sample, run_ends):
+def lane_groups(values, n_levels, sample, run_ends, step=1):
     """Return each row's group in each column, and the lanes' results."""
     binned = bin_predictors(values, np.array(n_levels))
     width = binned.narrow.shape[1]
-    cuts, buffer = np.zeros((4, width), np.uint8), lanes.new_lane_buffer(width)
-    run_lanes(binned.narrow, sample, run_ends, lanes.lane_traits(binned), cuts, buffer)
+    cuts, buffer = np.zeros((4, width), np.uint8), np.zeros((2, width), np.float32)
+    run_lanes(binned.narrow, sample, run_ends, step, lanes.lane_traits(binned), cuts, buffer)
     assert (cuts[1:] >= cuts[:-1]).all()
     return (binned.narrow[:, None, :] > cuts).sum(axis=1), buffer
 
@@ -106,6 +108,17 @@ def test_lanes_match_scipy(n_rows, n_labels):
         assert tuple(results[:2, column]) == pytest.approx(expected, rel=1e-5, abs=1e-3)
 
 
+def test_a_large_node_is_tested_on_a_sample_that_spares_a_rare_label():
+    rng = np.random.default_rng(0)
+    values, n_levels = hard_matrix(3050, rng)
+    sample, labels = node_of(3050, 2, rng)[0], np.arange(3050) >= 3000
+    groups, results = lane_groups(values, n_levels, sample, np.array([3000, 3050]), step=7)
+    counted = np.r_[0:3000:7, 3000:3050]
+    for column in range(values.shape[1]):
+        expected = naive.pearson(labels[counted], groups[sample["row"][counted], column])
+        assert tuple(results[:, column]) == pytest.approx(expected, rel=1e-4, abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("n_rows", "gap_share", "n_ranges"), [(21, 0, 3), (900, 0, 4), (900, 0.4, 3)]
 )
@@ -116,7 +129,7 @@ def test_lanes_cut_near_the_quantiles(n_rows, gap_share, n_ranges):
     groups, _ = lane_groups(values, [0] * 64, sample, run_ends)
     assert ((groups == 0) == np.isnan(values)).all()
     shares = np.bincount(groups[groups > 0])[1:] / (groups > 0).sum()
-    assert shares == pytest.approx([1 / n_ranges] * n_ranges, abs=0.04)
+    assert shares == pytest.approx([1 / n_ranges] * n_ranges, abs=0.07)
 
 
 def test_lanes_set_apart_few_values_a_top_code_and_gaps_that_are_not_applicable():

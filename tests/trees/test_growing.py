@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.trees import naive
 from tests.trees.growers import grow, hard_matrix
 from treeimpute_core.trees.layout import pool_of_each
-from treeimpute_core.trees.routing import reach_leaves
 from treeimpute_core.trees.soundness import check_trees
 from treeimpute_core.trees.target import sorted_target
+from treeimpute_core.trees.walking import reach_leaves
 
 KINDS = [
     *((kind, n_classes) for kind in ("forest", "tree") for n_classes in (0, 2, 70)),
@@ -88,3 +88,11 @@ def test_a_forest_takes_each_row_equally_often_and_once_a_tree():
     _, pools = grow("forest", x[:, None], [0], sorted_target(x, 0), n_trees=2000, row_share=0.5)
     assert (np.diff(np.sort(pools.donors.reshape(2000, 10))) > 0).all()
     assert_allclose(np.bincount(pools.donors) / 2000, 0.5, atol=0.04)
+
+
+@pytest.mark.parametrize("n_levels", [0, 2, 20, 300])
+def test_a_forest_sets_apart_a_few_rows_among_many(n_levels):
+    x = np.zeros(20_000)
+    x[10_001:10_005] = 1
+    _, pools = grow("forest", x[:, None], [n_levels], sorted_target(np.arange(x.size) * 1.0, 0))
+    assert sorted(np.diff(pools.offsets)) == [4, 19_996]

@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.trees import naive
 from tests.trees.growers import grow, hard_matrix, with_reasons
 from treeimpute_core.trees.prediction import leaf_values, predict, predict_out_of_bag
-from treeimpute_core.trees.routing import draw_leaves, reach_leaves
+from treeimpute_core.trees.routing import draw_leaves
 from treeimpute_core.trees.target import sorted_target
+from treeimpute_core.trees.walking import reach_leaves
 
 TREES = range(3)
 # More than a block of rows, in no order.
@@ -53,7 +54,8 @@ def test_a_row_that_no_node_can_decide_gets_the_overall_mean():
     trees, pools = grow("forest", values, [0, 0], target)
     leaves = leaf_values(pools, target.y, target.weights, 0)
     predicted = predict(trees, leaves, 0, values, np.full(300, 99, np.uint32))
-    assert_allclose(predicted, np.average(target.y, weights=target.weights), rtol=1e-5)
+    # A forest rounds its shares, by far less than a row.
+    assert_allclose(predicted, np.average(target.y, weights=target.weights), rtol=3e-3)
 
 
 def test_predictions_average_the_leaves_whatever_the_batch(forest):

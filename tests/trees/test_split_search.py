@@ -12,7 +12,7 @@ from treeimpute_core.trees.target import SAMPLE, sorted_target
 
 @numba.njit
 def compiled_tally(histogram, codes, n_codes, sample, slots, n_slots):
-    return tally(histogram, codes, n_codes, sample, slots, n_slots)
+    return tally(histogram, codes, n_codes, sample, slots, n_slots, False)
 
 
 @pytest.mark.parametrize("n_slots", [1, 5])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Integers = NDArray[np.int64]
 Indices = NDArray[np.uint32]  # unsigned, so that indexing needs no test for a negative value
 Bytes = NDArray[np.uint8]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treeimpute_core.trees.arrays import Booleans, Bytes, Floats, Indices, Integers, Records
-from treeimpute_core.trees.jit import routine
+from treeimpute_core.trees.jit import kernel, routine
 from treeimpute_core.trees.lanes import N_LANES
-from treeimpute_core.trees.layout import GAP_CODES, offsets_of, reason_of
+from treeimpute_core.trees.layout import GAP_CODES, offsets_of
 
 # `map`, or one that runs on threads and keeps the order.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -16,6 +16,8 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 BYTE_CODES = 256
 MAX_BINS = BYTE_CODES - GAP_CODES
 _TAIL_BINS = 20
+_BODY = np.linspace(0, 1, MAX_BINS - 2 * _TAIL_BINS + 1)[1:-1]
+_TAIL_POWERS = np.arange(_TAIL_BINS, 0, -1) / _TAIL_BINS
 
 
 class Binned(NamedTuple):
@@ -30,6 +32,16 @@ class Binned(NamedTuple):
     ranges: Floats  # (all codes, 2): the least and greatest value that has the code
 
 
+def even_parts(size: int, most: int) -> list[slice]:
+    """Cut a range into parts of at most `most`: one, or an even number, which threads can share."""
+    count = size if most == 1 else 1 if size <= most else 2 * -(-size // (2 * most))
+    return [slice(i * size // count, (i + 1) * size // count) for i in range(min(count, size))]
+
+
+def _whole_lanes(n_columns: int) -> int:
+    return -(-n_columns // N_LANES) * N_LANES
+
+
 def _value_ranges(observed: Floats, exact: bool) -> Floats:
     distinct, counts = np.unique(observed, return_counts=True)
     if exact or distinct.size <= MAX_BINS:
@@ -38,24 +50,35 @@ def _value_ranges(observed: Floats, exact: bool) -> Floats:
     mass = np.minimum(counts, observed.size / 100)
     position = (np.cumsum(mass) - mass / 2) / mass.sum()
     # Bins narrow towards both ends, down to one row, to keep rare extremes apart.
-    body = np.linspace(0, 1, MAX_BINS - 2 * _TAIL_BINS + 1)[1:-1]
-    tail = np.geomspace(1 / mass.sum(), body[0], _TAIL_BINS, endpoint=False)
-    bins = np.searchsorted(np.sort(np.concatenate([tail, body, 1 - tail])), position)
+    tail = _BODY[0] * (_BODY[0] * mass.sum()) ** -_TAIL_POWERS
+    bins = np.searchsorted(np.sort(np.concatenate([tail, _BODY, 1 - tail])), position)
     firsts = np.flatnonzero(np.diff(bins, prepend=-1))
     return np.column_stack([distinct[firsts], distinct[np.append(firsts[1:], 0) - 1]])
 
 
+@kernel
+def _find_codes(column: Floats, tops: Floats, codes: Indices) -> None:
+    """A binary search of all cells in step, which has no branch and no load to wait for."""
+    length = tops.size
+    while length > 1:
+        half = length >> 1
+        later = tops[half - 1 :]
+        for i in range(codes.size):
+            codes[i] += half * (later[codes[i]] < column[i])
+        length -= half
+    for i in range(codes.size):
+        reason = np.float64(column[i]).view(np.int64) & (GAP_CODES - 1)
+        codes[i] = codes[i] + GAP_CODES if column[i] == column[i] else reason
+
+
 def _bin_column(column: Floats, n_levels: int, exact: bool) -> tuple[Records, Floats]:
-    present = ~np.isnan(column)
-    observed = column[present]
     if n_levels:
         ranges = np.repeat(np.arange(n_levels, dtype=np.float64)[:, None], 2, axis=1)
-        bins = observed.astype(np.int64)
     else:
-        ranges = _value_ranges(observed, exact)
-        bins = np.searchsorted(ranges[:, 1], observed)
-    codes = reason_of(column).astype(np.uint8 if len(ranges) <= MAX_BINS else np.uint32)
-    codes[present] = bins + GAP_CODES
+        ranges = _value_ranges(column[~np.isnan(column)], exact)
+    found = np.zeros(column.size, np.uint32)
+    _find_codes(column, ranges[:, 1].copy(), found)
+    codes = found.astype(np.uint8) if len(ranges) <= MAX_BINS else found
     return codes, np.concatenate([np.full((GAP_CODES, 2), np.nan), ranges])
 
 
@@ -74,7 +97,7 @@ def bin_predictors(
     )
     is_wide = np.array([len(ranges) > BYTE_CODES for _, ranges in columns], dtype=bool)
     binned = Binned(
-        narrow=np.zeros((n_rows, -(-n_columns // N_LANES) * N_LANES), np.uint8),
+        narrow=np.zeros((n_rows, _whole_lanes(n_columns)), np.uint8),
         wide=np.empty((is_wide.sum(), n_rows), np.uint32),
         wide_slot=np.where(is_wide, np.cumsum(is_wide) - 1, -1),
         categorical=n_levels > 0,
@@ -90,17 +113,33 @@ def bin_predictors(
     return binned
 
 
+@kernel
+def _take_cells(matrix: Records, rows: Indices, columns: Indices, out: Records) -> None:
+    for i in range(rows.size):
+        row, line = matrix[rows[i]], out[i]
+        for j in range(columns.size):
+            line[j] = row[columns[j]]
+
+
+def cells_with(matrix: Records, rows: Indices, columns: Integers, more: Records) -> Records:
+    """Return a matrix of these rows and columns, followed by the columns of `more`."""
+    out = np.empty((rows.size, columns.size + more.shape[1]), matrix.dtype)
+    _take_cells(matrix, rows, columns.astype(np.uint32), out)
+    out[:, columns.size :] = more
+    return out
+
+
 def with_numbers(binned: Binned, rows: Indices, columns: Integers, numbers: Floats) -> Binned:
     """Code a matrix of these rows and columns, followed by the numeric columns `numbers`."""
     added = bin_predictors(numbers, np.zeros(numbers.shape[1], np.int64))
-    n_columns = columns.size + numbers.shape[1]
-    narrow = np.zeros((rows.size, -(-n_columns // N_LANES) * N_LANES), np.uint8)
-    narrow[:, : columns.size] = binned.narrow.take(rows, axis=0).take(columns, axis=1)
-    narrow[:, columns.size : n_columns] = added.narrow[:, : numbers.shape[1]]
+    padded = np.zeros(
+        (rows.size, _whole_lanes(columns.size + numbers.shape[1]) - columns.size), np.uint8
+    )
+    padded[:, : numbers.shape[1]] = added.narrow[:, : numbers.shape[1]]
     slots, starts = binned.wide_slot[columns], binned.code_starts
     is_wide = np.append(slots, added.wide_slot) >= 0
     return Binned(
-        narrow=narrow,
+        narrow=cells_with(binned.narrow, rows, columns, padded),
         wide=binned.wide[slots[slots >= 0]].take(rows, axis=1),
         wide_slot=np.where(is_wide, np.cumsum(is_wide) - 1, -1),
         categorical=np.append(binned.categorical[columns], added.categorical),

@@ -12,6 +12,7 @@ from treeimpute_core.trees.arrays import Bytes, Indices, Integers, Records
 from treeimpute_core.trees.binning import Binned, count_codes, gather_codes
 from treeimpute_core.trees.histogram import UNDECIDED, WEIGHT, Histogram, new_histogram, tally
 from treeimpute_core.trees.jit import routine
+from treeimpute_core.trees.lanes import copy_to_both
 from treeimpute_core.trees.layout import (
     GAP_CODES,
     LEAVES,
@@ -26,8 +27,6 @@ from treeimpute_core.trees.layout import (
 )
 from treeimpute_core.trees.target import SAMPLE
 
-_WHOLE_ROW = np.complex128  # as large as a row of SAMPLE, but a value, not a reference
-
 # Beyond this many classes in a node, classes share slots while a split is searched.
 MAX_SLOTS = 32
 
@@ -36,6 +35,7 @@ class Workspace(NamedTuple):
     """Buffers for growing one tree at a time. Per-row ones follow the order of the node's rows."""
 
     classify: bool
+    unweighted: bool  # whether every weight is known to be 1
     min_leaf: int
     max_depth: int
     sample: Records
@@ -50,11 +50,18 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(
-    binned: Binned, n_rows: int, n_classes: int, min_leaf: int, max_depth: int
+    binned: Binned,
+    n_rows: int,
+    n_classes: int,
+    min_leaf: int,
+    max_depth: int,
+    *,
+    unweighted: bool = False,
 ) -> Workspace:
     n_codes = int(np.diff(binned.code_starts).max())
     return Workspace(
         classify=n_classes > 0,
+        unweighted=unweighted,
         min_leaf=min_leaf,
         max_depth=max_depth,
         sample=np.empty(n_rows, SAMPLE),
@@ -115,19 +122,35 @@ def choose_split(
 
 
 @routine
+def last_at_most(sample: Records, limit: float) -> int:
+    """Return the last row whose target is at most `limit`, or else the first row."""
+    last, length = 0, sample.size
+    while length > 1:
+        half = length >> 1
+        last += half * (sample[np.uint64(last + half)]["y"] <= limit)
+        length -= half
+    return last
+
+
+@routine
 def find_classes(work: Workspace, sample: Records) -> tuple[int, int]:
     """Set `run_ends` and `slots` for the classes in a node; return how many there are of each.
 
     Two classes need one slot: the sum of their numbers is as good as their weights.
     """
-    run = 0
-    for i in range(sample.size - 1):
-        work.slots[i] = run % MAX_SLOTS
-        work.run_ends[run] = i + 1
-        run += sample[i]["y"] != sample[i + 1]["y"]
-    work.slots[sample.size - 1] = run % MAX_SLOTS
-    work.run_ends[run] = sample.size
-    return run + 1, 1 if run == 1 else min(run + 1, MAX_SLOTS)
+    n_runs = stop = 0
+    while stop < sample.size:
+        stop += last_at_most(sample[stop:], sample[stop]["y"]) + 1
+        work.run_ends[n_runs] = stop
+        n_runs += 1
+    if n_runs == 2:
+        return n_runs, 1
+    start = 0
+    for run in range(n_runs):
+        slots, start = work.slots[start : work.run_ends[run]], work.run_ends[run]
+        for i in range(slots.size):
+            slots[i] = run % MAX_SLOTS
+    return n_runs, min(n_runs, MAX_SLOTS)
 
 
 @routine
@@ -137,7 +160,7 @@ def tally_predictor(
     """Overwrite `work.codes` and `work.histogram`, and return the number of bins."""
     gather_codes(binned, predictor, sample, work.codes)
     n_codes = count_codes(binned, predictor)
-    return tally(work.histogram, work.codes, n_codes, sample, work.slots, n_slots)
+    return tally(work.histogram, work.codes, n_codes, sample, work.slots, n_slots, work.unweighted)
 
 
 @routine
@@ -210,13 +233,12 @@ def _partition(work: Workspace, sample: Records) -> int:
     # Each row is written to both sides and one cursor moves: there is no branch to mispredict.
     # Sides are read eight at a time, because in virtual machines a load often has to wait for
     # the address of every earlier store.
-    rows, spare = sample.view(_WHOLE_ROW), work.spare.view(_WHOLE_ROW)
     eight_sides = work.goes_left.view(np.uint64)
     n_left = sides = np.uint64(0)
-    for i in range(rows.size):
+    for i in range(sample.size):
         if i % 8 == 0:
             sides = eight_sides[i // 8]
-        rows[n_left] = spare[np.uint64(i) - n_left] = rows[i]
+        copy_to_both(sample, i, sample, n_left, work.spare, np.uint64(i) - n_left)
         n_left += sides & np.uint64(1)
         sides >>= np.uint64(8)
     right = sample[np.int64(n_left) :]

@@ -97,21 +97,38 @@ def count_gap_bins(histogram: Histogram, n_bins: int, below: int = GAP_CODES) ->
 
 @routine
 def tally(
-    histogram: Histogram, codes: Indices, n_codes: int, sample: Records, slots: Bytes, n_slots: int
+    histogram: Histogram,
+    codes: Indices,
+    n_codes: int,
+    sample: Records,
+    slots: Bytes,
+    n_slots: int,
+    unweighted: bool,
 ) -> int:
     """Overwrite the histogram's `codes` and `totals`, and return the number of bins.
 
     `codes[i]` and `slots[i]` belong to `sample[i]`. With one slot, `slots` is not read.
     """
     by_code, totals = histogram.by_code, histogram.totals
-    for i in range(sample.size):
-        code, weight = codes[i], np.float64(abs(sample[i]["weight"]))
-        by_code[code, COUNT] += sample[i]["weight"] > 0
-        by_code[code, WEIGHT] += weight
-        if n_slots == 1:
-            by_code[code, SUMS] += weight * sample[i]["y"]
-        else:
-            by_code[code, SUMS + slots[i]] += weight
+    if unweighted and n_slots == 1:
+        for i in range(sample.size):
+            code, y = codes[i], sample[i]["y"]
+            by_code[code, WEIGHT] += 1.0
+            by_code[code, SUMS] += y
+    elif unweighted:
+        for i in range(sample.size):
+            code, slot = codes[i], slots[i]
+            by_code[code, WEIGHT] += 1.0
+            by_code[code, SUMS + slot] += 1.0
+    else:
+        for i in range(sample.size):
+            code, weight = codes[i], np.float64(abs(sample[i]["weight"]))
+            by_code[code, COUNT] += sample[i]["weight"] > 0
+            by_code[code, WEIGHT] += weight
+            if n_slots == 1:
+                by_code[code, SUMS] += weight * sample[i]["y"]
+            else:
+                by_code[code, SUMS + slots[i]] += weight
     n_bins = list_codes(histogram, codes[: sample.size], n_codes)
     for b in range(n_bins):
         code = histogram.codes[b]
@@ -119,4 +136,6 @@ def tally(
             totals[b, column], by_code[code, column] = by_code[code, column], 0.0
         for column in range(SUMS + 1, SUMS + n_slots):
             totals[b, column], by_code[code, column] = by_code[code, column], 0.0
+        if unweighted:
+            totals[b, COUNT] = totals[b, WEIGHT]
     return n_bins

@@ -125,8 +125,8 @@ def pool_of_each(pools: DonorPools) -> Integers:
 
 def pools_of(donors: Indices, pool_numbers: Integers, n_pools: int) -> DonorPools:
     """Group donors by their pool numbers."""
-    order = np.lexsort((donors, pool_numbers))
-    return DonorPools(offsets_of(np.bincount(pool_numbers, minlength=n_pools)), donors[order])
+    grouped = np.sort(pool_numbers.astype(np.int64) << 32 | donors).astype(np.uint32)
+    return DonorPools(offsets_of(np.bincount(pool_numbers, minlength=n_pools)), grouped)
 
 
 def join_trees(parts: Sequence[tuple[Trees, DonorPools]]) -> tuple[Trees, DonorPools]:

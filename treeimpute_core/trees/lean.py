@@ -8,13 +8,16 @@ import numpy as np
 from treeimpute_core.trees.arrays import Floats
 from treeimpute_core.trees.binning import Mapper
 from treeimpute_core.trees.layout import DonorPools, LeafValues, Trees, offsets_of
+from treeimpute_core.trees.packing import packed_trees, shortened, unpacked_trees
 from treeimpute_core.trees.prediction import leaf_values, predict
 from treeimpute_core.trees.soundness import check_trees, require
 from treeimpute_core.trees.target import Target
 
+_BITS = 9  # significant ones of a leaf's value, whose own noise is far larger
+
 
 class LeanForest(NamedTuple):
-    """Values are held to single precision, so the target should be standardised."""
+    """Values are rounded, so the target should be residuals or classes."""
 
     trees: Trees
     leaves: LeafValues
@@ -23,7 +26,8 @@ class LeanForest(NamedTuple):
     @classmethod
     def of(cls, trees: Trees, pools: DonorPools, target: Target) -> "LeanForest":
         leaves = leaf_values(pools, target.y, target.weights, target.n_classes)
-        leaves.values[:] = leaves.values.astype(np.float32)
+        leaves.values[:] = shortened(leaves.values, _BITS).astype(np.float32)
+        trees.splits["score"] = 0
         return cls(trees, leaves, target.n_classes)
 
     def predict(self, values: Floats, mapper: Mapper = map) -> Floats:
@@ -33,11 +37,11 @@ class LeanForest(NamedTuple):
     def arrays(self) -> dict[str, Any]:
         offsets, outputs, values = self.leaves
         leaves = {"sizes": np.diff(offsets), "outputs": outputs}
-        return self.trees._asdict() | leaves | {"values": values.astype(np.float32)}
+        return packed_trees(self.trees) | leaves | {"values": values.astype(np.float32)}
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Any], n_columns: int, n_classes: int) -> "LeanForest":
-        trees = Trees(*(arrays[name] for name in Trees._fields))
+        trees = unpacked_trees(arrays)
         values = arrays["values"]
         outputs = DonorPools(offsets_of(arrays["sizes"]), arrays["outputs"])
         check_trees(trees, outputs, n_columns, max(n_classes, 1))

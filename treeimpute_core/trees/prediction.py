@@ -3,13 +3,14 @@
 import numpy as np
 
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices, Integers
-from treeimpute_core.trees.binning import Mapper
+from treeimpute_core.trees.binning import Mapper, even_parts
 from treeimpute_core.trees.jit import kernel
 from treeimpute_core.trees.layout import LEAVES, DonorPools, LeafValues, Trees
-from treeimpute_core.trees.routing import BLOCK, Walk, descend, new_walk
+from treeimpute_core.trees.routing import tree_parts
 from treeimpute_core.trees.target import Target
+from treeimpute_core.trees.walking import NO_ROOM, Walk, next_leaf, note, start_walk, walked
 
-_ROWS_A_JOB = 4096
+_ROWS_A_JOB = 16_384  # the more rows, the more of them share each visit to a node
 
 
 @kernel
@@ -22,13 +23,13 @@ def _summarise(
         leaf_weight = 0.0
         for donor in donors:
             leaf_weight += weights[donor]
-        output = -1
+        output, total = -1, 0.0
         for donor in donors:
             following = int(y[donor]) if classify else 0
-            if following != output:
-                at, output = at + 1, following
-                out.outputs[at], out.values[at] = output, 0.0
-            out.values[at] += weights[donor] / leaf_weight * (1.0 if classify else y[donor])
+            is_new = following != output
+            at, output, total = at + is_new, following, 0.0 if is_new else total
+            total += weights[donor] / leaf_weight * (1.0 if classify else y[donor])
+            out.outputs[np.uint64(at)], out.values[np.uint64(at)] = output, total
         out.offsets[leaf + 1] = at + 1
 
 
@@ -37,7 +38,8 @@ def leaf_values(pools: DonorPools, y: Floats, weights: Floats, n_classes: int) -
     room = pools.donors.size if n_classes else pools.offsets.size - 1
     out = LeafValues(np.zeros_like(pools.offsets), np.empty(room, np.uint32), np.empty(room))
     _summarise(pools, y, weights, n_classes > 0, out)
-    used = out.offsets[-1]
+    if (used := out.offsets[-1]) == room:
+        return out
     return LeafValues(out.offsets, out.outputs[:used].copy(), out.values[:used].copy())
 
 
@@ -51,19 +53,23 @@ def _average(
     tree_shares: Floats,
     walk: Walk,
     out: Floats,
-) -> None:
+) -> int:
     for tree in range(len(trees.starts) - 1):
-        offsets = leaves.offsets[trees.starts[tree, LEAVES] :]
-        for start in range(0, rows.size, BLOCK):
-            n = 0
-            for position in range(start, min(start + BLOCK, rows.size)):
-                walk.current[n]["position"] = position
-                n += consulted[tree, position]
-            for visit in walk.arrived[: descend(trees, tree, values, rows, walk, n)]:
-                position, leaf = visit["position"], np.uint32(~visit["node"])
-                share = visit["share"] * tree_shares[position]
-                for i in range(offsets[leaf], offsets[leaf + 1]):
-                    out[position, leaves.outputs[i]] += share * leaves.values[i]
+        splits, rare_levels, root = tree_parts(trees, tree)
+        offsets, n_visits = leaves.offsets[trees.starts[tree, LEAVES] :], np.uint64(0)
+        for i in range(rows.size):
+            note(walk.waiting[n_visits], i, rows[i], tree_shares[i])
+            n_visits += np.uint64(consulted[tree, i])
+        n_pending = start_walk(walk, root, np.int64(n_visits))
+        while n_pending:
+            leaf, visits, n_pending = next_leaf(splits, rare_levels, values, walk, n_pending)
+            if n_pending == NO_ROOM:
+                return NO_ROOM
+            for i in range(offsets[leaf], offsets[leaf + 1]):
+                output, value = leaves.outputs[i], leaves.values[i]
+                for visit in visits:
+                    out[visit["position"], output] += visit["share"] * value
+    return 0
 
 
 def predict(
@@ -79,17 +85,21 @@ def predict(
 
     `consulted`, (trees, rows), limits the trees that each row is averaged over.
     """
-    out = np.zeros((rows.size, max(n_classes, 1)))
+    out = np.empty((rows.size, max(n_classes, 1)))
     n_trees = len(trees.starts) - 1
 
-    def predict_some(start: int) -> None:
-        part = slice(start, start + _ROWS_A_JOB)
+    def predict_some(part: slice) -> None:
         some = rows[part]
         asked = np.ones((n_trees, some.size), bool) if consulted is None else consulted[:, part]
-        walk, tree_shares = new_walk(trees, some.size), 1 / asked.sum(axis=0)
-        _average(trees, leaves, values, some, asked.copy(), tree_shares, walk, out[part])
+        asked, tree_shares = asked.copy(), 1 / asked.sum(axis=0)
 
-    list(mapper(predict_some, range(0, rows.size, _ROWS_A_JOB)))
+        def attempt(walk: Walk) -> int:
+            out[part] = 0
+            return _average(trees, leaves, values, some, asked, tree_shares, walk, out[part])
+
+        walked(trees, some.size, attempt)
+
+    list(mapper(predict_some, even_parts(rows.size, _ROWS_A_JOB)))
     return out if n_classes else out[:, 0]
 
 
@@ -100,21 +110,23 @@ def predict_out_of_bag(
     values: Floats,
     mapper: Mapper = map,
     donors: Integers | None = None,
+    leaves: LeafValues | None = None,
 ) -> Floats:
     """Predict the rows of `target`, or only these `donors`, by the trees grown without each.
 
-    A row that every tree was grown on gets the overall mean or class shares.
+    A row that every tree was grown on gets the overall mean or class shares. `leaves` saves
+    finding their values again.
     """
     bounds = pools.offsets[trees.starts[:, LEAVES]]
     consulted = np.ones((bounds.size - 1, target.rows.size), bool)
     for tree in range(len(consulted)):
-        consulted[tree, pools.donors[bounds[tree] : bounds[tree + 1]]] = False
+        consulted[tree, pools.donors[bounds[tree] : bounds[tree + 1]].astype(np.intp)] = False
     rows = target.rows
     if donors is not None:
         rows, consulted = rows[donors], consulted.take(donors, axis=1)
     always_in_bag = ~consulted.any(axis=0)
     consulted[0, always_in_bag] = True
-    leaves = leaf_values(pools, target.y, target.weights, target.n_classes)
+    leaves = leaves or leaf_values(pools, target.y, target.weights, target.n_classes)
     out = predict(trees, leaves, target.n_classes, values, rows, mapper, consulted)
     shares = target.weights / target.weights.sum()
     out[always_in_bag] = (

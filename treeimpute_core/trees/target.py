@@ -25,7 +25,9 @@ def sorted_target(column: Floats, n_classes: int, weights: Floats | None = None)
     """Make a target of the cells of `column` that are finite and have a positive weight."""
     weights = np.ones(column.size) if weights is None else weights
     rows = np.flatnonzero(np.isfinite(column) & (weights > 0))
-    rows = rows[np.argsort(column[rows], kind="stable")]
+    # numpy sorts short integers in linear time.
+    keys = column[rows].astype(np.uint16) if 0 < n_classes < 2**16 else column[rows]
+    rows = rows[np.argsort(keys, kind="stable")]
     return Target(rows.astype(np.uint32), column[rows], weights[rows], int(n_classes))
 
 

@@ -23,9 +23,10 @@ from treeimpute_core.trees.linear.linear_leaves import (
     in_own_units,
 )
 from treeimpute_core.trees.losses import NodeRows
-from treeimpute_core.trees.routing import draw_leaves, reach_leaves
+from treeimpute_core.trees.routing import draw_leaves
 from treeimpute_core.trees.soundness import check_trees, require
 from treeimpute_core.trees.target import centre_and_exponent, target_sample, unscaled
+from treeimpute_core.trees.walking import reach_leaves
 
 _DONORS_A_BAND = 10
 

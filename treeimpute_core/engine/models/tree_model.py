@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from treeimpute_core.engine.contracts import (
     Arrays,
     ColumnModel,
@@ -13,10 +11,12 @@ from treeimpute_core.engine.contracts import (
     Variable,
 )
 from treeimpute_core.trees.arrays import Floats, Integers
-from treeimpute_core.trees.layout import DonorPools, LeafValues, PoolShares, Trees, offsets_of
+from treeimpute_core.trees.layout import DonorPools, LeafValues, PoolShares, Trees
+from treeimpute_core.trees.packing import packed_pools, packed_trees, unpacked_pools, unpacked_trees
 from treeimpute_core.trees.prediction import leaf_values, predict
-from treeimpute_core.trees.routing import draw_leaves, reach_leaves
+from treeimpute_core.trees.routing import draw_leaves
 from treeimpute_core.trees.soundness import check_trees
+from treeimpute_core.trees.walking import reach_leaves
 
 
 class TreeModel(ColumnModel):
@@ -25,24 +25,22 @@ class TreeModel(ColumnModel):
 
     @classmethod
     def restore(cls, variable: Variable, arrays: Arrays) -> "TreeModel":
-        trees = Trees(arrays["splits"], arrays["rare_levels"], arrays["starts"])
-        pools = DonorPools(offsets_of(arrays["leaf_sizes"]), arrays["donors"])
+        trees, pools = unpacked_trees(arrays), unpacked_pools(arrays)
         check_trees(trees, pools, variable.n_levels.size, variable.y.size)
         return cls(variable, trees, pools)
 
     def arrays(self) -> Arrays:
-        leaf_sizes = np.diff(self.pools.offsets)
-        return {**self.trees._asdict(), "leaf_sizes": leaf_sizes, "donors": self.pools.donors}
+        return packed_trees(self.trees) | packed_pools(self.pools)
 
     @cached_property
-    def _leaves(self) -> LeafValues:
+    def leaves(self) -> LeafValues:
         variable = self.variable
         return leaf_values(self.pools, variable.y, variable.weights, variable.n_classes)
 
     def predict(self, recipients: Recipients) -> Floats:
         return predict(
             self.trees,
-            self._leaves,
+            self.leaves,
             self.variable.n_classes,
             recipients.matrix.values,
             recipients.rows,

@@ -173,7 +173,7 @@ class DonorlessSearch:
         if n_rows - n_observed < (1 - MAX_RESPONSE) * least or n_observed < _MIN_EXPECTED:
             return ()
         target = sorted_target(np.where(applies, observed, np.nan), 2)
-        shape = ForestShape(1, least // 2, 1.0, 1.0, n_rows, _MAX_CONJUNCTS)
+        shape = ForestShape(1, least // 2, 1.0, 1.0, n_rows, _MAX_CONJUNCTS, rows_to_test=n_rows)
         # A user's choice of predictors does not make the rows of a group comparable to others.
         predictors = self._schema.predicting[self._schema.predicting != position]
         tree, pools = grow_forest(self._binned, target, predictors, shape, context.random())

@@ -38,7 +38,7 @@ from treeimpute_core.trace import Trace
 from treeimpute_core.trees.layout import GAP_CODES
 from treeimpute_core.trees.soundness import require
 
-FORMAT = 2  # format 1 is the same without `profile` and `ordered`
+FORMAT = 3  # 2 is the same with trees unpacked, and 1 also lacks `profile` and `ordered`
 _NEVER_SAVED = {"threads", "batch_rows", "trust"}
 
 

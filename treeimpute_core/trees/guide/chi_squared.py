@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from treeimpute_core.trees.arrays import Floats, Indices, Integers, Records
-from treeimpute_core.trees.grower import Workspace, find_classes
+from treeimpute_core.trees.grower import Workspace, find_classes, last_at_most
 from treeimpute_core.trees.jit import routine
 
 # The columns of the buffer for `level_statistic`.
@@ -57,28 +57,27 @@ def exact_score(statistic: float, degrees: int) -> float:
 
 
 @routine
-def _find_residual_signs(work: Workspace, sample: Records) -> None:
+def _find_residual_signs(work: Workspace, sample: Records, step: int) -> None:
     """Set `run_ends` to the rows at or below the node's mean, and those above it."""
     total = weight = 0.0
-    for i in range(sample.size):
-        total += sample[i]["weight"] * sample[i]["y"]
-        weight += sample[i]["weight"]
-    mean = total / weight
+    at = step >> 1
+    while at < sample.size:
+        row, at = sample[np.uint64(at)], at + step
+        total, weight = total + row["weight"] * row["y"], weight + row["weight"]
     # The first row is below and the last above, whatever rounding did to the mean.
-    below, length = 0, sample.size - 1
-    while length > 1:
-        half = length // 2
-        below += half * (sample[below + half]["y"] <= mean)
-        length -= half
-    work.run_ends[0], work.run_ends[1] = below + 1, sample.size
+    work.run_ends[0] = last_at_most(sample[:-1], total / weight) + 1
+    work.run_ends[1] = sample.size
 
 
 @routine
-def find_labels(work: Workspace, sample: Records) -> tuple[int, int]:
-    """Set `run_ends` for a node with a constant model; return the numbers of runs and of slots."""
+def find_labels(work: Workspace, sample: Records, step: int) -> tuple[int, int]:
+    """Set `run_ends` for a node with a constant model; return the numbers of runs and of slots.
+
+    The mean is that of every `step`-th row.
+    """
     if work.classify:
         return find_classes(work, sample)
-    _find_residual_signs(work, sample)
+    _find_residual_signs(work, sample, step)
     return 2, 1
 
 

@@ -105,7 +105,7 @@ def _search_predictor(
 def _choose_split(
     rule: _ConstantRule, binned: Binned, work: Workspace, sample: Records, growth: Growth, tree: int
 ) -> bool:
-    n_runs, n_slots = find_labels(work, sample)
+    n_runs, n_slots = find_labels(work, sample, 1)
     return split_most_significant(rule, binned, work, sample, sample, n_runs, n_slots, growth, tree)
 
 

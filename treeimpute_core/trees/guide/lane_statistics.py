@@ -1,12 +1,12 @@
 """GUIDE's X² for 32 predictors at once, by compares and byte additions on whole rows.
 
-A predictor's groups are its gaps and up to four ranges of codes.
+A predictor's groups are its gaps and up to four ranges of codes. Each function that counts takes
+every `step`-th row of a node, or more of a rare label's.
 """
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treeimpute_core.trees.arrays import Bytes, Integers, Records
 from treeimpute_core.trees.binning import Binned
@@ -20,19 +20,19 @@ from treeimpute_core.trees.lanes import (
     larger,
     load,
     smaller,
-    store,
     total_of,
 )
 from treeimpute_core.trees.layout import GAP_CODES
 
 MAX_RANGES = 4
-# The rows of the results.
-STATISTIC, GROUPS = range(2)
 
 # The rows of the traits.
 FEW_CODES, HAS_REASONS = range(2)
 
 _LAST_GAP = GAP_CODES - 1
+_ROWS_TO_PROBE = 16
+_ROWS_A_LABEL = 64
+_ROWS_A_COUNT = 255  # that a byte can hold
 
 
 def lane_traits(binned: Binned) -> Bytes:
@@ -44,131 +44,171 @@ def lane_traits(binned: Binned) -> Bytes:
 
 
 @routine
-def _count_at_most(narrow: Bytes, lane: int, sample: Records, cuts: Any) -> Any:
-    """Count, for each of three cuts, the rows at or below it. At most 255 rows."""
-    low = middle = high = as_bytes(0)
-    for i in range(sample.size):
-        codes = load(narrow, sample[i]["row"], lane)
-        low = low + at_most(codes, cuts[0])
-        middle = middle + at_most(codes, cuts[1])
-        high = high + at_most(codes, cuts[2])
-    return low, middle, high
+def _probe(narrow: Bytes, lane: int, sample: Records) -> Any:
+    """Return whether some evenly spaced rows have gaps, and the others' least, mean and greatest
+    code, counted from the last gap's.
+    """
+    last_gap, one = as_bytes(_LAST_GAP), as_bytes(1)
+    seen = top = sixteens = units = as_bytes(0)
+    below_least = as_bytes(255)
+    count = min(sample.size, _ROWS_TO_PROBE)
+    spacing = max(sample.size, _ROWS_TO_PROBE)
+    for i in range(count):
+        at = np.uint64((2 * i + 1) * spacing) // np.uint64(2 * _ROWS_TO_PROBE)
+        codes = larger(load(narrow, sample[at]["row"], lane), last_gap) - last_gap
+        seen = seen + smaller(codes, one)
+        below_least, top = smaller(below_least, codes - one), larger(top, codes)
+        # Sixteen rows' halves of a byte fit in a byte.
+        high = codes / as_bytes(16)
+        sixteens, units = sixteens + high, units + (codes - high * as_bytes(16))
+    mean = (as_floats(16) * as_floats(sixteens) + as_floats(units)) / as_floats(larger(seen, one))
+    return at_most(seen, as_bytes(count - 1)), below_least + one, as_bytes(mean), top
 
 
 @routine
-def quantile_cuts(narrow: Bytes, lane: int, sample: Records, traits: Bytes) -> Any:
-    """Return four ascending cuts a lane, from up to 64 evenly spaced rows of the node.
+def _halfway(low: Any, high: Any) -> Any:
+    return low + (high - low) / as_bytes(2)
 
-    They set the gaps apart and make four ranges, or three below 60 rows, and one fewer where
-    there are gaps. Gaps that are not applicable get a group of their own.
+
+@routine
+def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return otherwise + condition * (chosen - otherwise)
+
+
+@routine
+def range_cuts(narrow: Bytes, lane: int, sample: Records, traits: Bytes) -> Any:
+    """Return four ascending cuts a lane. They set the gaps apart and make four ranges, or three
+    below 60 rows, and one fewer where there are gaps.
+
+    Codes are ranks, so their mean and extremes give about the quantiles. Gaps that are not
+    applicable get a group of their own.
     """
-    probe = sample[:: sample.size // (32 if sample.size >= 256 else 12) + (sample.size < 12)]
-    one, last_gap = as_bytes(1), as_bytes(_LAST_GAP)
-    gaps = top = as_bytes(0)
-    for i in range(probe.size):
-        codes = load(narrow, probe[i]["row"], lane)
-        gaps = gaps + at_most(codes, last_gap)
-        top = larger(top, codes)
-    n_ranges = as_floats(MAX_RANGES - (sample.size < 60)) - as_floats(smaller(gaps, one))
-    # Rounded down, these are the ranks of the cuts. One that is not needed passes the last row.
-    step = (as_floats(probe.size + 1.01) - as_floats(gaps)) / n_ranges
-    ranks = (
-        gaps + as_bytes(step),
-        gaps + as_bytes(step + step),
-        gaps + as_bytes(step + step + step),
-    )
-    # Find the code at each rank, one bit at a time.
-    low = middle = high = as_bytes(0)
-    for shift in range(8):
-        bit, rest = as_bytes(128 >> shift), as_bytes(127 >> shift)
-        counts = _count_at_most(narrow, lane, probe, (low + rest, middle + rest, high + rest))
-        low = low + bit * at_most(counts[0] + one, ranks[0])
-        middle = middle + bit * at_most(counts[1] + one, ranks[1])
-        high = high + bit * at_most(counts[2] + one, ranks[2])
-    # If most rows hold the top code, a cut there would leave a single group.
-    low = smaller(low, top - one)
+    one, last_gap, unused = as_bytes(1), as_bytes(_LAST_GAP), as_bytes(255 - _LAST_GAP)
+    has_gaps, least, mean, top = _probe(narrow, lane, sample)
+    lower, upper = _halfway(least, mean), _halfway(mean, top)
+    first_third = mean - (mean - least + as_bytes(2)) / as_bytes(3)
+    second_third = mean + (top - mean) / as_bytes(3)
+    if sample.size < 60:
+        low, high = _where(has_gaps, mean, first_third), unused
+        middle = _where(has_gaps, unused, second_third)
+    else:
+        low, high = _where(has_gaps, first_third, lower), _where(has_gaps, unused, upper)
+        middle = _where(has_gaps, second_third, mean)
+    # If the probe saw one code, any others lie below it or above it.
+    is_flat = equal(least, top)
+    low, middle = _where(is_flat, top - smaller(top, one), low), _where(is_flat, top, middle)
     few_codes, has_reasons = load(traits, FEW_CODES, lane), load(traits, HAS_REASONS, lane)
-    by_rank = one - few_codes
-    low = larger(by_rank * low, last_gap + few_codes)
-    middle = larger(by_rank * middle, last_gap + few_codes * as_bytes(2))
-    high = larger(by_rank * high, last_gap + few_codes * as_bytes(3))
+    low = last_gap + _where(few_codes, one, low)
+    middle = last_gap + _where(few_codes, as_bytes(2), middle)
+    high = last_gap + _where(few_codes, as_bytes(3), high)
     # Where gaps tell reasons, the cuts move up one place to make room for another.
     return (
         last_gap - has_reasons,
-        low - has_reasons * (low - last_gap),
-        middle - has_reasons * (middle - low),
-        high - has_reasons * (high - middle),
+        _where(has_reasons, last_gap, low),
+        _where(has_reasons, low, middle),
+        _where(has_reasons, middle, high),
     )
 
 
 @routine
-def _group_counts(narrow: Bytes, lane: int, run: Records, cuts: Any) -> Any:
-    gaps = low = middle = high = as_floats(0)
-    for start in range(0, run.size, 255):
-        part = run[start : start + 255]
-        in_gaps = in_low = in_middle = in_high = as_bytes(0)
-        for i in range(part.size):
-            codes = load(narrow, part[i]["row"], lane)
-            in_gaps = in_gaps + at_most(codes, cuts[0])
-            in_low = in_low + at_most(codes, cuts[1])
-            in_middle = in_middle + at_most(codes, cuts[2])
-            in_high = in_high + at_most(codes, cuts[3])
-        gaps, low = gaps + as_floats(in_gaps), low + as_floats(in_low)
-        middle, high = middle + as_floats(in_middle), high + as_floats(in_high)
-    return gaps, low - gaps, middle - low, high - middle, as_floats(run.size) - high
+def run_bounds(start: int, stop: int, step: int) -> tuple[int, int, int]:
+    """Return the range of the rows of one label that are counted."""
+    return start, stop, min(step, 1 + (stop - start) // _ROWS_A_LABEL)
 
 
-def new_lane_buffer(n_lanes: int) -> NDArray[np.float32]:
-    """Room for the results, then for two sums a group."""
-    return np.empty((2 + 2 * (MAX_RANGES + 1), n_lanes), np.float32)
+@routine
+def _count_groups(narrow: Bytes, lane: int, sample: Records, bounds: Any, cuts: Any) -> Any:
+    gaps = low = middle = high = as_bytes(0)
+    (at, stop, step), count = bounds, 0
+    while at < stop:
+        codes = load(narrow, sample[np.uint64(at)]["row"], lane)
+        gaps, low = gaps + at_most(codes, cuts[0]), low + at_most(codes, cuts[1])
+        middle, high = middle + at_most(codes, cuts[2]), high + at_most(codes, cuts[3])
+        at, count = at + step, count + 1
+    return (gaps, low - gaps, middle - low, high - middle, as_bytes(count) - high), count
+
+
+@routine
+def _run_counts(narrow: Bytes, lane: int, sample: Records, bounds: Any, cuts: Any) -> Any:
+    """Count each group's rows among those from `start` to `stop`, and all of them."""
+    start, stop, step = bounds
+    a = b = c = d = e = as_floats(0)
+    count = 0
+    while start < stop:
+        end = min(start + _ROWS_A_COUNT * step, stop)
+        some, more = _count_groups(narrow, lane, sample, (start, end, step), cuts)
+        a, b, c = a + as_floats(some[0]), b + as_floats(some[1]), c + as_floats(some[2])
+        d, e = d + as_floats(some[3]), e + as_floats(some[4])
+        start, count = end, count + more
+    return (a, b, c, d, e), count
+
+
+@routine
+def _two_small_runs(
+    narrow: Bytes, lane: int, sample: Records, middle: int, cuts: Any
+) -> tuple[Any, Any]:
+    """The commonest case. The first run's counts imply the second's, and totals fit in bytes."""
+    firsts, n_first = _count_groups(narrow, lane, sample, (0, middle, 1), cuts)
+    seconds, n_second = _count_groups(narrow, lane, sample, (middle, sample.size, 1), cuts)
+    total, n_groups, one = as_floats(0), as_bytes(0), as_bytes(1)
+    for group in range(MAX_RANGES + 1):
+        count, size = as_floats(firsts[group]), firsts[group] + seconds[group]
+        total = total + count * count / as_floats(larger(size, one))
+        n_groups = n_groups + smaller(size, one)
+    n_rows = n_first + n_second
+    scale = n_rows / (n_first * n_second)
+    statistic = total * as_floats(scale * n_rows) - as_floats(scale * n_first * n_first)
+    return statistic, as_floats(n_groups)
 
 
 @routine
 def lane_statistics(
-    narrow: Bytes,
-    lane: int,
-    sample: Records,
-    run_ends: Integers,
-    cuts: Any,
-    buffer: NDArray[np.float32],
-) -> None:
-    """Overwrite rows STATISTIC and GROUPS of `buffer` for the predictors from `lane` on."""
+    narrow: Bytes, lane: int, sample: Records, run_ends: Integers, step: int, cuts: Any
+) -> tuple[Any, Any]:
+    """Return X² and the number of groups for the predictors from `lane` on."""
+    if run_ends.size == 2 and sample.size <= _ROWS_A_COUNT:
+        return _two_small_runs(narrow, lane, sample, run_ends[0], cuts)
     zero, one = as_floats(0), as_floats(1)
-    for row in range(2, 2 + 2 * (MAX_RANGES + 1)):
-        store(buffer, row, lane, zero)
-    start = 0
+    sizes = squares = (zero, zero, zero, zero, zero)
+    start = n_rows = 0
     for stop in run_ends:
-        counts = _group_counts(narrow, lane, sample[start:stop], cuts)
-        per_row = as_floats(1.0 / (stop - start))
-        start = stop
-        for group in range(MAX_RANGES + 1):
-            count, sizes, squares = counts[group], 2 + 2 * group, 3 + 2 * group
-            store(buffer, sizes, lane, load(buffer, sizes, lane) + count)
-            store(buffer, squares, lane, load(buffer, squares, lane) + count * count * per_row)
+        counts, count = _run_counts(narrow, lane, sample, run_bounds(start, stop, step), cuts)
+        start, n_rows, per_row = stop, n_rows + count, as_floats(1 / np.float32(count))
+        a, b, c, d, e = counts
+        sizes = (sizes[0] + a, sizes[1] + b, sizes[2] + c, sizes[3] + d, sizes[4] + e)
+        squares = (
+            squares[0] + a * a * per_row,
+            squares[1] + b * b * per_row,
+            squares[2] + c * c * per_row,
+            squares[3] + d * d * per_row,
+            squares[4] + e * e * per_row,
+        )
     total = n_groups = zero
     for group in range(MAX_RANGES + 1):
-        size = load(buffer, 2 + 2 * group, lane)
-        total = total + load(buffer, 3 + 2 * group, lane) / larger(size, one)
-        n_groups = n_groups + smaller(size, one)
-    store(buffer, STATISTIC, lane, as_floats(sample.size) * (total - one))
-    store(buffer, GROUPS, lane, n_groups)
+        total = total + squares[group] / larger(sizes[group], one)
+        n_groups = n_groups + smaller(sizes[group], one)
+    return as_floats(n_rows) * (total - one), n_groups
 
 
 @routine
-def few_levels_statistic(codes: Bytes, sample: Records, run_ends: Integers) -> tuple[Any, Any]:
+def few_levels_statistic(
+    codes: Bytes, sample: Records, run_ends: Integers, step: int
+) -> tuple[Any, Any]:
     """Return X² and the number of groups for one column of codes below 32, a code to a lane."""
     sizes = squares = as_floats(0)
-    start = 0
+    at = n_rows = 0
     for stop in run_ends:
-        counts = as_floats(0)
-        for first in range(start, stop, 255):
-            part, in_part = sample[first : min(first + 255, stop)], as_bytes(0)
-            for i in range(part.size):
-                in_part = in_part + equal(as_bytes(codes[part[i]["row"]]), lane_numbers())
+        counts, count, own_step = as_floats(0), 0, run_bounds(at, stop, step)[2]
+        while at < stop:
+            in_part, end = as_bytes(0), min(at + _ROWS_A_COUNT * own_step, stop)
+            while at < end:
+                code = codes[sample[np.uint64(at)]["row"]]
+                in_part = in_part + equal(as_bytes(code), lane_numbers())
+                at, count = at + own_step, count + 1
             counts = counts + as_floats(in_part)
         sizes = sizes + counts
-        squares = squares + counts * counts * as_floats(1.0 / (stop - start))
-        start = stop
+        squares = squares + counts * counts * as_floats(1 / np.float32(count))
+        at, n_rows = stop, n_rows + count
     one = as_floats(1)
     total = total_of(squares / larger(sizes, one))
-    return sample.size * (total - 1.0), int(total_of(smaller(sizes, one)))
+    return n_rows * (total - 1.0), int(total_of(smaller(sizes, one)))
