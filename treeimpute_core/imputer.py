@@ -88,7 +88,8 @@ class Imputer:
             return fit_table(sample, self.settings, self._recipe, context, only_gaps=only_gaps)
 
     def _keep(self, sample: Container, control: Control | None, *, only_gaps: bool) -> Self:
-        self._fitted = replace(self._fit(sample, control, only_gaps=only_gaps), own_values=None)
+        fitted = self._fit(sample, control, only_gaps=only_gaps)
+        self._fitted = replace(fitted, own_values=None, own_filler=None)
         self.conventions = None
         self.sample_rows = None if sample.stands_for is None else sample.n_rows
         return self

@@ -101,7 +101,9 @@ def test_a_second_pass_cuts_the_bias_from_gaps_that_cause_each_other():
 @pytest.mark.parametrize(
     ("fill", "holes", "n_sweeps"),
     [
-        ("matched-draw", "random", 1),
+        ("matched-draw", "random", 2),
+        ("matched-draw", "unrelated", 1),
+        ("matched-draw", "one column", 1),
         ("matched-draw", "paired", 2),
         ("node-mean", "random", 2),
         ("node-mean", "one column", 1),
@@ -111,6 +113,9 @@ def test_a_second_pass_is_made_only_where_it_helps_and_is_saved(fill, holes, n_s
     truth = related(600)
     table = {
         "random": with_gaps(truth),
+        "unrelated": with_gaps(
+            truth.apply(lambda c: c.sample(frac=1, random_state=ord(c.name[0])).array)
+        ),
         "paired": truth.mask(mar(truth)),
         "one column": truth.assign(y=with_gaps(truth).y),
     }[holes]

@@ -145,7 +145,9 @@ def test_awkward_columns_pass_when_imputed(holed):
             "big_imputed": pa.array(rows % 5),
             "day": pa.array(np.datetime64("2020-01-01") + rows % 300, mask=gaps),
             "wait": pa.array([datetime.timedelta(hours=int(r % 9)) for r in rows]),
-            "price": pa.array([None if r % 8 == 0 else decimal.Decimal(int(r % 40)) for r in rows]),
+            "price": pa.array(
+                [None if r % 17 == 0 else decimal.Decimal(int(r % 40)) for r in rows]
+            ),
             "grade": pa.array(rows % 3, mask=gaps).dictionary_encode(),
             "member": pa.array(rows % 4 == 0, mask=gaps),
             "tags": pa.array([None if r % 9 == 0 else [float("nan"), 1.0] for r in rows]),

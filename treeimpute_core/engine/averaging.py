@@ -54,9 +54,9 @@ def _mean_square(variable: Variable, one: Floats, other: Floats) -> float:
     return float(np.square(one - other).sum() / len(one))
 
 
-def squared_error(variable: Variable, held_out: Floats) -> float:
+def squared_error(variable: Variable, truth: Floats, held_out: Floats) -> float:
     """Of out-of-bag predictions, in the unit that `safe_share` takes."""
-    y = variable.y[:, None] == np.arange(variable.n_classes) if variable.n_classes else variable.y
+    y = truth[:, None] == np.arange(variable.n_classes) if variable.n_classes else truth
     return _mean_square(variable, held_out, y)
 
 

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 # On fewer rows, an array operation is over before another thread has taken the GIL.
-_ROWS_WORTH_A_THREAD = 20_000
+_CELLS_WORTH_A_THREAD = 20_000
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,13 @@ class Context:
         """Call `function` on each item, on the run's threads; the results keep their order."""
         return self._crew.map(function, list(items))
 
-    def mapper(self, n_rows: int) -> Callable[..., Iterable[Any]]:
-        """Return `map` for light work on each column, or a plain loop if the columns are short."""
-        return self.map if n_rows >= _ROWS_WORTH_A_THREAD else map
+    @property
+    def threads(self) -> int:
+        return self._crew.size
+
+    def mapper(self, n_cells: int) -> Callable[..., Iterable[Any]]:
+        """Return `map` for light work on so many cells at a time, or a plain loop if few."""
+        return self.map if n_cells >= _CELLS_WORTH_A_THREAD else map
 
     def check_cancelled(self) -> None:
         """Raise if the run should stop. `map` does this before each item."""

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 
 from treeimpute_core.engine.context import Context
 from treeimpute_core.trees.arrays import Booleans, Floats, Hashes, Indices, Integers
+from treeimpute_core.trees.binning import even_parts
 from treeimpute_core.trees.layout import DonorPools, PoolShares, gather_pools, pool_of_each
 from treeimpute_core.trees.streams import scramble, uniform_of
 from treeimpute_core.trees.target import Target
@@ -25,7 +26,7 @@ from treeimpute_core.trees.target import Target
 Arrays = Mapping[str, NDArray[Any]]
 
 CELLS_A_BATCH = 4_000_000
-_ROWS_A_BATCH = 32_768
+_ROWS_A_BATCH, _ROWS_WORTH_A_THREAD = 32_768, 1500
 _MAX_LEAF_GROWTH = 8
 
 
@@ -157,10 +158,11 @@ class Recipients:
         allowed = self.allowed and self.allowed.some(which)
         return replace(self, rows=self.rows[which], keys=self.keys[which], allowed=allowed)
 
-    def batches(self) -> list["Recipients"]:
-        """Divide the rows so that a share for each row and class fits in memory."""
-        size = min(_ROWS_A_BATCH, CELLS_A_BATCH // max(self.variable.n_classes, 1))
-        return [self.some(slice(start, start + size)) for start in range(0, self.rows.size, size)]
+    def batches(self, threads: int = 1) -> list["Recipients"]:
+        """Divide the rows among threads, and so that their class shares fit in memory."""
+        fits = min(_ROWS_A_BATCH, CELLS_A_BATCH // max(self.variable.n_classes, 1))
+        shared = max(-(-self.rows.size // threads), _ROWS_WORTH_A_THREAD)
+        return [self.some(part) for part in even_parts(self.rows.size, min(fits, shared))]
 
     def uniforms(self, stream: int = 0) -> Floats:
         """Return a number in [0, 1) for each row, whichever batch or thread the row is in."""
@@ -175,6 +177,9 @@ class ColumnModel(ABC):
     # that offers only predictions.
     out_of_bag: Floats | None = None
     out_of_bag_spreads: Floats | None = None  # likewise, if it predicts spreads
+    # Unless the problem needs `out_of_bag`, that may be of these donors only.
+    out_of_bag_donors: Integers | None = None
+    second_share: float = 0.4  # the most that a second pass may have of a conditional mean
 
     def predict(self, recipients: Recipients) -> Floats:
         """Return conditional means, (rows,), or class shares, (rows, classes)."""

@@ -37,7 +37,8 @@ class ColumnFills(NamedTuple):
 
 def _choose(fitted: Fitted, fit: ColumnFit, recipients: Recipients) -> Choice:
     (method, fill, _), variable = fitted.recipe, recipients.variable
-    jobs = [(own, batch) for own, some in by_model(fit, recipients) for batch in some.batches()]
+    threads = recipients.context.threads
+    jobs = [(own, b) for own, some in by_model(fit, recipients) for b in some.batches(threads)]
     guard = Guard(fill, variable)
 
     def choose(job: tuple[ColumnFit, Recipients]) -> Donors | Values:
@@ -81,15 +82,16 @@ class Filler:
         self.fills: dict[str, ColumnFills] = {}  # of the last sweep
         self._fitted, self._values, self._keys = fitted, values, keys
         self._table, self._rules = table, BatchRules(fitted, table)
-        self._completed, self._n_sweeps = values, 0
+        self._completed, self.n_sweeps = values, 0
         self._filters = Filters(fitted.observed, values)
-        gaps = np.isnan(values) & (reason_of(values) != NOT_APPLICABLE)
-        has_gaps = gaps.any(axis=0)
-        self._gaps = {
-            name: np.flatnonzero(gaps[:, column.variable.position]).astype(np.uint32)
-            for name, column in fitted.observed.items()
-            if has_gaps[column.variable.position]
-        }
+        gaps, self._gaps = np.isnan(values), {}
+        has_gaps = np.asarray(gaps.any(axis=0))
+        for name, column in fitted.observed.items():
+            if has_gaps[position := column.variable.position]:
+                rows = np.flatnonzero(gaps[:, position])
+                rows = rows[reason_of(values[rows, position]) != NOT_APPLICABLE]
+                if rows.size:
+                    self._gaps[name] = rows.astype(np.uint32)
 
     def predictors(self, plan: SweepPlan) -> Floats:
         """Return the matrix that the next sweep starts from."""
@@ -130,14 +132,14 @@ class Filler:
         )
 
     def _recipients(self, name: str, matrix: Matrix, rows: Indices, context: Context) -> Recipients:
-        step = context.for_step("draw", self._n_sweeps, name)
+        step = context.for_step("draw", self.n_sweeps, name)
         keys = self._keys[rows] ^ np.uint64(step.seed)
         return Recipients(self._fitted.observed[name].variable, matrix, rows, keys, step)
 
     def revise(self, fits: Mapping[str, ColumnFit], context: Context) -> None:
         """Fill these columns again, given all the other fills. No condition or rule reads them."""
         names = [name for name, fills in self.fills.items() if name in fits and fills.rows.size]
-        matrix, self._n_sweeps = matrix_of(self._fitted.schema, self._completed), self._n_sweeps + 1
+        matrix, self.n_sweeps = matrix_of(self._fitted.schema, self._completed), self.n_sweeps + 1
         advance = context.stage("Filling again", len(names))
 
         def fill_column(name: str) -> ColumnFills:
@@ -159,7 +161,7 @@ class Filler:
         seen, completed = self.predictors(plan), self._values.copy()
         if chained:
             seen = seen.copy() if plan.filled_predictors else completed
-        matrix, self._n_sweeps = matrix_of(self._fitted.schema, seen), self._n_sweeps + 1
+        matrix, self.n_sweeps = matrix_of(self._fitted.schema, seen), self.n_sweeps + 1
         advance = context.stage("Filling", len(self._gaps))
 
         def fill_column(name: str) -> ColumnFills:
@@ -189,8 +191,9 @@ def fill_matrix(
     fitted: Fitted, table: Container, values: Floats, keys: Hashes, context: Context
 ) -> dict[str, ColumnFills]:
     """Replay the fitted sweeps on a table's matrix, and return the last one's fills."""
-    filler = Filler(fitted, table, fitted.schema.without_unranked(values), keys)
-    for number, (plan, fits) in enumerate(fitted.sweeps):
+    filler = fitted.own_filler if values is fitted.own_values else None
+    filler = filler or Filler(fitted, table, fitted.schema.without_unranked(values), keys)
+    for number, (plan, fits) in list(enumerate(fitted.sweeps))[filler.n_sweeps :]:
         if plan.revises:
             filler.revise(fits, context)
         else:

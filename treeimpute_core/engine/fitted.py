@@ -1,7 +1,7 @@
 """All that a fitted imputer knows."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,9 @@ from treeimpute_core.engine.scopes.scope import Scope
 from treeimpute_core.tables.schema import Schema
 from treeimpute_core.trace import Trace
 from treeimpute_core.trees.arrays import Booleans, Floats, Integers
+
+if TYPE_CHECKING:
+    from treeimpute_core.engine.filling import Filler
 
 NO_DONOR = -1
 
@@ -68,6 +71,7 @@ class Fitted:
     trace: Trace
     profile: Profile | None  # None if the model's file has none
     own_values: Floats | None = None  # in a one-shot run, the matrix to fill; never saved
+    own_filler: "Filler | None" = None  # likewise, with the sweeps that fitting has already made
 
     def fit_of(self, name: str, sweep: int = -1) -> ColumnFit:
         """Return a column's model in a sweep, counted from 0; by default, in the last."""

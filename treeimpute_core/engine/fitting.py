@@ -66,6 +66,8 @@ def fit_table(
     if not (revised or isinstance(method, IterativeMethod)):
         return fitted
     filler = Filler(fitted, table, training.values, row_keys(table, settings.key, training.values))
+    if fitted.own_values is not None:
+        fitted = replace(fitted, own_filler=filler)
     if isinstance(method, IterativeMethod):
         return replace(fitted, trace=_iterate(method, fitted, first, filler, training, context))
     fitted.sweeps.append(fit_second_pass(revised, recipe, training, first, filler, context))

@@ -87,6 +87,7 @@ class GuardedModel(ColumnModel):
         self.unguarded, self._variable, self._guard = model, variable, Guard(method, variable)
         self._guard.require(isinstance(model, ColumnModel), "something other than a ColumnModel")
         self.out_of_bag, self.out_of_bag_spreads = model.out_of_bag, model.out_of_bag_spreads
+        self.out_of_bag_donors = model.out_of_bag_donors
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.unguarded, name)
@@ -120,8 +121,12 @@ class GuardedModel(ColumnModel):
         if Offer.DONOR_POOLS in needs:
             self.check_pools()
         if Offer.OUT_OF_BAG in needs or self.out_of_bag is not None:
-            n_donors = self._variable.y.size
-            self.out_of_bag = self._guard.predictions(self.out_of_bag, n_donors, "out_of_bag")
+            n_donors, some = self._variable.y.size, self.out_of_bag_donors
+            if some is None or Offer.OUT_OF_BAG in needs:
+                some = np.arange(n_donors)
+            some = self._guard.positions(some, np.size(some), n_donors, "donor")
+            self.out_of_bag_donors = some.astype(np.int64)
+            self.out_of_bag = self._guard.predictions(self.out_of_bag, some.size, "out_of_bag")
         self.out_of_bag_spreads = self._spreads(self.out_of_bag_spreads, self._variable.y.size)
 
     def _spreads(self, output: Any, size: int) -> Floats | None:

@@ -1,7 +1,8 @@
 """Fitting some columns once more, on the table as the first pass filled it.
 
-Means gain from it wherever predictors have gaps. Draws need it only where a column's own values
-decide which of its donors lack a predictor.
+Means gain from it wherever predictors have gaps. Draws gain where the others say much of a column
+and rows are too few to learn that for each pattern of gaps. They need it where a column's own
+values decide which of its donors lack a predictor.
 """
 
 import math
@@ -19,10 +20,12 @@ from treeimpute_core.engine.sweep_fitter import SweepFitter
 from treeimpute_core.engine.training import Training
 from treeimpute_core.trees.arrays import Booleans, Floats, Indices
 
-_SHARE_OF_MEANS = 0.4
+_MOST_SHARE = 0.6
 _ROWS_TO_COMPARE = 500
 _STANDARD_ERRORS = 3
 _GROUPS = 4
+_WELL_PREDICTED, _GAPS_A_ROW = 0.75, 0.2
+_FEW_DONORS, _FEW_CELLS = 10_000, 200_000
 _LEAST_EXCESS, _LEAST_CORRELATION = 0.03, 0.1
 
 
@@ -55,6 +58,15 @@ def _misleading(gaps: Booleans, rates: Floats, variable: Variable, donors: Indic
     return suspects.size > 0 and _tell_of(variable, gaps[np.ix_(donors, suspects)])
 
 
+def _sharper_when_filled(rates: Floats, variable: Variable, error: float | None) -> bool:
+    return bool(
+        error is not None
+        and error < _WELL_PREDICTED
+        and variable.y.size <= min(_FEW_DONORS, _FEW_CELLS / max(variable.predictors.size, 1))
+        and rates[variable.predictors].sum() >= _GAPS_A_ROW
+    )
+
+
 def columns_to_revise(fitted: Fitted, training: Training, first: SweepFitter) -> list[str]:
     """Leave out those that a condition or a rule reads, since other fills hang on theirs."""
     variables = {name: column.variable for name, column in training.observed.items()}
@@ -66,8 +78,12 @@ def columns_to_revise(fitted: Fitted, training: Training, first: SweepFitter) ->
     read = set(fitted.rules.names).union(*(c.scope.columns() for c in training.observed.values()))
     variables = {n: v for n, v in variables.items() if rates[v.position] and n not in read}
     if fitted.recipe.fill.draws:
-        donors = training.donor_rows
-        return [n for n, v in variables.items() if _misleading(gaps, rates, v, donors[n])]
+        return [
+            name
+            for name, variable in variables.items()
+            if _sharper_when_filled(rates, variable, first.errors.get(name))
+            or _misleading(gaps, rates, variable, training.donor_rows[name])
+        ]
     return [
         n for n, v in variables.items() if n in first.squared_errors and rates[v.predictors].any()
     ]
@@ -97,7 +113,8 @@ def fit_second_pass(
             predictions_of(sweep.fits[name], sweep.problems[name][0].as_recipients(rows, context))
             for sweep in (first, second)
         )
-        share = safe_share(_SHARE_OF_MEANS, variable, first.squared_errors[name], *both)
+        most = min(max(first.fits[name].model.second_share, 0.0), _MOST_SHARE)
+        share = safe_share(most, variable, first.squared_errors[name], *both)
         return second.fits[name]._replace(share=share)
 
     return Sweep(plan, dict(zip(names, context.map(with_share, names), strict=True)))

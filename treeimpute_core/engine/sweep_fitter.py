@@ -78,15 +78,15 @@ class SweepFitter:
         model.check_fitted(problem.needs)
         with Guard(fill, variable).calling():
             state = fill.fit(problem, model, context.for_step("fill"))
-        held_out = model.out_of_bag
-        model.unguarded.out_of_bag = model.unguarded.out_of_bag_spreads = None
+        held_out, scored, own = model.out_of_bag, model.out_of_bag_donors, model.unguarded
+        own.out_of_bag = own.out_of_bag_spreads = own.out_of_bag_donors = None
         # A column's second model, without a block, is not the one that its error describes.
         if held_out is not None and variable is self._training.observed[variable.name].variable:
-            error = relative_error(variable, variable.y, held_out, variable.weights)
-            self.errors[variable.name] = error
+            truth, weights = variable.y[scored], variable.weights[scored]
+            self.errors[variable.name] = relative_error(variable, truth, held_out, weights)
             if method.second_pass and not fill.draws:
-                self.squared_errors[variable.name] = squared_error(variable, held_out)
-        return ColumnFit(model.unguarded, state)
+                self.squared_errors[variable.name] = squared_error(variable, truth, held_out)
+        return ColumnFit(own, state)
 
     def _fit_column(self, matrix: Matrix, prepared: Any, name: str) -> tuple[Problem, ColumnFit]:
         variable, context = self._training.observed[name].variable, self._context.for_step(name)

@@ -8,11 +8,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import register_jitable
 
 from treeimpute_core.gaussian.features import BEND
 from treeimpute_core.trees.arrays import Bytes, Floats, Indices, Records
 from treeimpute_core.trees.jit import ROUTINE_OPTIONS, kernel, routine
+from treeimpute_core.trees.lanes import N_DOUBLES, as_doubles, first_of, load, store
 
 _LEAST_PIVOT = 1e-12
 
@@ -20,14 +22,15 @@ _LEAST_PIVOT = 1e-12
 class Scratch(NamedTuple):
     scores: Floats  # the row's features less their means
     unknown: Indices
-    factor: Floats  # Cholesky's of P[S, S] below the diagonal, and its reciprocals on it
-    solved: Floats
+    # Cholesky's upper factor of P[S, S], with reciprocals on the diagonal, and one more column that
+    # is being solved for. Zeros follow, since whole vectors are read.
+    factor: Floats
+    inverse: Floats  # of the factor, transposed; its last row is spare
 
 
-def new_scratch(n_features: int) -> Scratch:
-    vectors = np.zeros((2, n_features))
-    unknown = np.zeros(n_features + 1, np.uint32)
-    return Scratch(vectors[0], unknown, np.zeros((n_features, n_features)), vectors[1])
+def new_scratch(size: int) -> Scratch:
+    factor, inverse = np.zeros((2, size + 1, size + N_DOUBLES + 1))
+    return Scratch(np.zeros(size), np.zeros(size + 1, np.uint32), factor, inverse)
 
 
 # Only a sum that may be reordered is vectorised. The order is the same for every row.
@@ -58,39 +61,61 @@ def score_rows(features: Records, values: Floats, rows: Indices, out: Floats) ->
 
 
 @routine
+def _combined(weights: Floats, matrix: Floats, first: int, start: int, stop: int) -> Any:
+    """Return a weighted sum of some rows of `matrix`, for the lanes from column `first` on."""
+    total = as_doubles(0)
+    for row in range(start, stop):
+        total = total + as_doubles(weights[np.uint64(row)]) * load(matrix, np.uint64(row), first)
+    return total
+
+
+@routine
 def _factorise(
     features: Records, n_given: int, mean: Floats, precision: Floats, row: Floats, work: Scratch
 ) -> int:
     """Fill `work` for a row whose features from `n_given` on are unknown; return how many are."""
-    scores, unknown, factor, solved = work.scores, work.unknown, work.factor, work.solved
-    n = 0
-    for j in range(features.size):
-        score = _score(features[j], row) - mean[j]
-        known = (j < n_given) & (score == score)
-        scores[j], unknown[n] = score if known else 0.0, j
-        n += not known
-    for a in range(n):
-        own, line = precision[unknown[a]], factor[a]
-        pivot, pull = own[unknown[a]], -_dot(own, scores)
-        for b in range(a):
-            entry, other = own[unknown[b]], factor[b]
-            for c in range(b):
-                entry -= line[c] * other[c]
-            line[b] = entry = entry * other[b]
-            pivot -= entry * entry
-            pull -= entry * solved[b]
-        line[a] = 1 / math.sqrt(max(pivot, _LEAST_PIVOT))
-        solved[a] = pull * line[a]
-    return n
+    scores, unknown, factor, _ = work
+    for j in range(n_given):
+        scores[j] = _score(features[j], row) - mean[j]
+    n = np.uint64(0)
+    for start in range(0, scores.size, 64):
+        # Gaps are first noted as bits, so that no load waits for the address of a store.
+        part, gaps = scores[start : start + 64], np.uint64(0)
+        for j in range(part.size):
+            is_gap = (part[j] != part[j]) | (start + j >= n_given)
+            gaps |= np.uint64(is_gap) << np.uint64(j)
+            part[j] = 0.0 if is_gap else part[j]
+        while gaps:
+            unknown[n] = start + np.int64(trailing_zeros(gaps))
+            n, gaps = n + np.uint64(1), gaps & (gaps - np.uint64(1))
+    count: Any = np.int64(n)
+    for a in range(count):
+        own, line, later = precision[unknown[a]], factor[a, a:], unknown[a:count]
+        for b in range(later.size):
+            line[b] = own[later[b]]
+        line[later.size] = -_dot(own, scores)
+        for b in range(N_DOUBLES):
+            line[later.size + 1 + b] = 0.0
+    for a in range(count):
+        scale = 0.0
+        for first in range(a, count + 1, N_DOUBLES):
+            entries = load(factor, a, first) - _combined(factor[:, a], factor, first, 0, a)
+            if first == a:
+                scale = 1 / math.sqrt(max(first_of(entries), _LEAST_PIVOT))
+            store(factor, a, first, entries * as_doubles(scale))
+        factor[a, a] = scale
+    return int(count)
 
 
 @routine
 def _substitute(work: Scratch, first: int, n: int) -> None:
     """Set the scores of the unknown features, from number `first` on, to their means."""
+    scores, unknown, factor, _ = work
     for a in range(n - 1, first - 1, -1):
-        mean = work.scores[work.unknown[a]] = work.solved[a] * work.factor[a, a]
-        for b in range(first, a):
-            work.solved[b] -= work.factor[a, b] * mean
+        total = factor[a, n]
+        for b in range(a + 1, n):
+            total -= factor[a, b] * factor[b, n]
+        scores[unknown[a]] = factor[a, n] = total * factor[a, a]
 
 
 @kernel
@@ -121,20 +146,19 @@ def condition(
 
 @routine
 def _add_covariance(work: Scratch, n: int, weight: float, products: Floats) -> None:
-    # The factor's inverse goes, transposed, above its diagonal.
-    factor = work.factor
-    for b in range(n):
-        for a in range(b + 1, n):
-            total = 0.0
-            for c in range(b, a):
-                total += factor[a, c] * factor[b, c]
-            factor[b, a] = -total * factor[a, a]
+    _, unknown, factor, inverse = work
     for a in range(n):
+        for first in range(0, a + 1, N_DOUBLES):
+            entries = _combined(factor[:, a], inverse, first, first, a)
+            store(inverse, a, first, entries * as_doubles(-factor[a, a]))
+        inverse[a, a] = factor[a, a]
+    spare = len(inverse) - 1
+    for a in range(n):
+        for first in range(0, a + 1, N_DOUBLES):
+            store(inverse, spare, first, _combined(inverse[:, a], inverse, first, a, n))
+        line, covariances = products[unknown[a]], inverse[spare]
         for b in range(a + 1):
-            total = 0.0
-            for c in range(a, n):
-                total += factor[a, c] * factor[b, c]
-            products[work.unknown[a], work.unknown[b]] += weight * total
+            line[unknown[b]] += weight * covariances[b]
 
 
 @kernel

@@ -13,14 +13,14 @@ from treeimpute_core.gaussian.conditioning import condition, new_scratch, score_
 from treeimpute_core.gaussian.estimation import FOLDS, WHOLE, Gaussian, fit_gaussian
 from treeimpute_core.gaussian.features import check_features, features_of
 from treeimpute_core.trees.arrays import Bytes, Floats, Indices, Integers, Records
-from treeimpute_core.trees.binning import Mapper
+from treeimpute_core.trees.binning import Mapper, even_parts
 from treeimpute_core.trees.soundness import require
 
 # Up to this many features share one model. Beyond it, each column gets a small one of its own.
 _SHARED_FEATURES = 128
 _SCREENED_FEATURES = 24
 _ROWS_TO_SCREEN = 4000
-_ROWS_A_JOB = 8192
+_ROWS_A_JOB = 4096
 
 
 class LinearGuide(NamedTuple):
@@ -51,12 +51,12 @@ class LinearGuide(NamedTuple):
         models = np.zeros(rows.size, np.uint8) if self.folds is None else self.folds[rows]
         out = np.empty((rows.size, self.own.size + 1))
 
-        def predict_some(start: int) -> None:
-            part, work = slice(start, start + _ROWS_A_JOB), new_scratch(self.features.size)
+        def predict_some(part: slice) -> None:
+            work = new_scratch(self.features.size)
             model = (self.features, self.n_given, *self.gaussian)
             condition(*model, models[part], values, rows[part], work, out[part])
 
-        list(mapper(predict_some, range(0, rows.size, _ROWS_A_JOB)))
+        list(mapper(predict_some, even_parts(rows.size, _ROWS_A_JOB)))
         return out
 
     def for_new_rows(self) -> "LinearGuide":
@@ -135,11 +135,12 @@ class LinearGuides:
         by_chance = 2 * math.log(self._sizes[predictors].sum() * own.sum() + 1)
         return features[np.sort(best[strengths[best] > by_chance])]
 
-    def of(self, position: int, predictors: Integers) -> LinearGuide | None:
-        """Return None for a column that has no features."""
+    def cover(self, position: int) -> bool:
+        """Whether a column has features, and so a guide."""
+        return bool(self._sizes[position])
+
+    def of(self, position: int, predictors: Integers) -> LinearGuide:
         own = self._features[position]
-        if not own.size:
-            return None
         if own.size + self._sizes[predictors].sum() <= _SHARED_FEATURES:
             features = np.concatenate([self._features[j] for j in sorted([position, *predictors])])
             means, precisions = self._model(features)

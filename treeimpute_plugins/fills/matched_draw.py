@@ -28,6 +28,7 @@ from treeimpute_core.plugin_api import (
     nearest_donors,
     require,
     scaled,
+    shortened,
 )
 from treeimpute_plugins.fills.matching import (
     check_ranking,
@@ -43,6 +44,7 @@ _MAX_NEIGHBOURS = 1000
 # a prediction would otherwise share a handful of donors.
 _BLUR = 0.15
 _SPREAD_WEIGHT = 2.5  # a wrong centre can be made up for, and a wrong spread cannot
+_BITS = 10
 _SPIKE_SHARE = 0.02
 # The share of donors within a distance of a value, over that distance in mean errors. Normal
 # errors allow at most 2 / pi.
@@ -140,8 +142,10 @@ class MatchedDraw(Fill):
             return {**rank_donors(model.out_of_bag, context), **count}
         uniforms = context.for_step("blur").random().random((2, model.out_of_bag.size))
         theirs = _blurred(problem.variable, model.out_of_bag, model.out_of_bag_spreads, uniforms)
-        state = rank_donors(theirs.x, context)
-        return {**state, **count, "spreads": theirs.y[state["donors"]]}
+        # The blur is far coarser than this rounding, which keeps model files small.
+        unit = np.ldexp(1.0, np.frexp(theirs.y)[1] - _BITS)
+        state = rank_donors(np.rint(theirs.x / unit) * unit, context)
+        return {**state, **count, "spreads": shortened(theirs.y[state["donors"]], _BITS)}
 
     def check(self, variable: Variable, state: Arrays) -> None:
         if not variable.n_classes and "from_leaves" not in state:

@@ -11,6 +11,7 @@ from treeimpute_core.plugin_api import (
     Context,
     Floats,
     ForestShape,
+    Integers,
     LeanForest,
     LinearGuide,
     Offer,
@@ -36,6 +37,7 @@ from treeimpute_plugins.methods.guide_blend.mixtures import NumberMixture, Share
 from treeimpute_plugins.methods.guide_blend.model import BlendModel, Stage, spreads_of
 
 _DWARFING = 10
+_ROWS_TO_WEIGH = 8000  # the members of a category's blend
 
 
 def _errors_dwarf(y: Floats, predictions: Floats) -> bool:
@@ -45,6 +47,17 @@ def _errors_dwarf(y: Floats, predictions: Floats) -> bool:
     quarter = distinct.size // 4
     usual = distinct[-1 - quarter] - distinct[quarter]
     return bool(np.sqrt(np.mean((y - predictions) ** 2)) > _DWARFING * usual)
+
+
+def scored_donors(problem: Problem) -> Integers:
+    """Return the donors to predict out of bag. A sample of them can weigh a category's members."""
+    n_donors, n_classes = problem.rows.size, problem.variable.n_classes
+    if not n_classes or Offer.OUT_OF_BAG in problem.needs:
+        return np.arange(n_donors)
+    # A share for every donor and each of thousands of classes would not fit in memory.
+    return np.arange(
+        0, n_donors, math.ceil(n_donors / min(_ROWS_TO_WEIGH, CELLS_A_BATCH / n_classes))
+    )
 
 
 class BlendFitter:
@@ -58,16 +71,17 @@ class BlendFitter:
         shape_of: Callable[[str], ForestShape],
         context: Context,
     ) -> None:
-        self._problem, self._guide = problem, guide
+        """Fit the two members that do not need the plain forest."""
+        self._problem, self._guide, self._scored = problem, guide, scored_donors(problem)
         self._shape_of, self._context = shape_of, context
-        values, rows = problem.matrix.values, problem.rows
+        values, rows, variable = problem.matrix.values, problem.rows, problem.variable
         self._linear = guide.predict(values, rows, context.map)
         self._values = guided_values(guide, values, rows, self._linear)
         self._binned = with_numbers(binned, rows, guide.columns, guides_of(self._linear))
-        # A share for every donor and each of thousands of classes would not fit in memory.
-        step = math.ceil(rows.size * problem.variable.n_classes / CELLS_A_BATCH)
-        every_donor = Offer.OUT_OF_BAG in problem.needs or not step
-        self._scored = np.arange(0, rows.size, 1 if every_donor else step)
+        y = variable.y
+        if not variable.n_classes:
+            y = standardised(y, guide.scale) - self._linear[:, -2]
+        self._guided = self._grow("guided", y, variable.n_classes)
 
     def _grow(self, name: str, y: Floats, n_classes: int = 0) -> tuple[LeanForest, Floats]:
         """Return a guided forest, and its out-of-bag predictions."""
@@ -77,33 +91,32 @@ class BlendFitter:
         forest = grow_forest(self._binned, target, predictors, self._shape_of(name), random, mapper)
         place = np.empty(y.size, np.int64)
         place[target.rows] = np.arange(y.size)
-        held_out = predict_out_of_bag(*forest, target, self._values, mapper, place[self._scored])
-        return LeanForest.of(*forest, target), held_out
+        lean, donors = LeanForest.of(*forest, target), place[self._scored]
+        return lean, predict_out_of_bag(*forest, target, self._values, mapper, donors, lean.leaves)
 
     def _of_classes(self, plain: TreeModel, by_plain: Floats) -> BlendModel:
         variable, scored = self._problem.variable, self._scored
         overall = np.bincount(variable.y.astype(np.int64), variable.weights, variable.n_classes)
         overall = overall / overall.sum()
-        forest, by_guided = self._grow("guided", variable.y, variable.n_classes)
+        forest, by_guided = self._guided
         by_linear = linear_shares(self._guide, self._linear[scored], overall)
         members = np.stack([by_linear, by_plain, by_guided])
         classes, weights = variable.y[scored], variable.weights[scored]
         mixture = ShareMixture.fit(members, overall, classes, weights, draws=self._problem.draws)
         model = BlendModel(plain, self._guide, Stage(forest, mixture))
-        model.out_of_bag = mixture.mix(members) if scored.size == variable.y.size else None
+        model.out_of_bag, model.out_of_bag_donors = mixture.mix(members), scored
         return model
 
     def _of_numbers(self, plain: TreeModel, by_plain: Floats) -> TreeModel:
         guide, linear, variable = self._guide, self._linear, self._problem.variable
         truth, deviations = standardised(variable.y, guide.scale), linear[:, -1]
-        forest, residuals = self._grow("guided", truth - linear[:, -2])
+        forest, residuals = self._guided
         members = mean_members(guide, linear, by_plain, residuals)
         mixture = NumberMixture.fit(members, deviations, truth, variable.weights)
         model = BlendModel(plain, guide, Stage(forest, mixture))
         model.out_of_bag = restored(mixture.mix(members, deviations), guide.scale)
         if _errors_dwarf(variable.y, model.out_of_bag):
             # Gross outliers would move every fill of a linear model. Trees keep them in a leaf.
-            plain.out_of_bag = by_plain
             return plain
         if Offer.OUT_OF_BAG in self._problem.needs:
             scores = standardised(model.out_of_bag, guide.scale)
@@ -116,8 +129,9 @@ class BlendFitter:
         return model
 
     def blend(self, plain: TreeModel) -> TreeModel:
-        target, values = self._problem.target, self._problem.matrix.values
-        by_plain = predict_out_of_bag(
-            plain.trees, plain.pools, target, values, self._context.map, self._scored
-        )
-        return (self._of_classes if target.n_classes else self._of_numbers)(plain, by_plain)
+        """`plain` comes with its out-of-bag predictions of the `scored_donors`."""
+        assert plain.out_of_bag is not None
+        fit = self._of_classes if plain.variable.n_classes else self._of_numbers
+        model = fit(plain, plain.out_of_bag)
+        model.leaves = plain.leaves  # or it would find them again
+        return model

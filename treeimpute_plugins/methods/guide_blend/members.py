@@ -8,7 +8,15 @@ import math
 
 import numpy as np
 
-from treeimpute_core.plugin_api import NUMERIC, Floats, Indices, LinearGuide, restored, standardised
+from treeimpute_core.plugin_api import (
+    NUMERIC,
+    Floats,
+    Indices,
+    LinearGuide,
+    cells_with,
+    restored,
+    standardised,
+)
 
 # A category's forest is guided by the shares of this many levels, the commonest.
 _GUIDING_LEVELS = 3
@@ -22,7 +30,7 @@ def guides_of(linear: Floats) -> Floats:
 
 def guided_values(guide: LinearGuide, values: Floats, rows: Indices, linear: Floats) -> Floats:
     """Return the matrix that the guided forests read."""
-    return np.hstack([values[np.ix_(rows, guide.columns)], guides_of(linear)])
+    return cells_with(values, rows, guide.columns, guides_of(linear))
 
 
 def mean_members(guide: LinearGuide, linear: Floats, plain: Floats, residuals: Floats) -> Floats:

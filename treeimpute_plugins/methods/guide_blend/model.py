@@ -55,6 +55,8 @@ class BlendModel(TreeModel):
     ) -> None:
         super().__init__(plain.variable, plain.trees, plain.pools)
         self.guide, self.mean, self.spread = guide.for_new_rows(), mean, spread
+        # A second pass is another plain forest, so it is worth little where this one is.
+        self.second_share = 0.1 + 1.2 * float(mean.mixture.weights[1])
 
     def predict(self, recipients: Recipients) -> Floats:
         return self.predict_with_spread(recipients)[0]

@@ -1,29 +1,46 @@
 """The size of each of a blend's forests."""
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from treeimpute_core.plugin_api import ForestShape, Problem
 
-# Trees, leaf size, and shares of predictors and of rows, for a column with the usual donors. A
-# draw's own noise hides that of a few trees, so draws need fewer of them than means do.
+
+class _Forest(NamedTuple):
+    trees: tuple[int, int]  # with few donors, where trees cost little and vary more, and with many
+    min_leaf: int
+    predictor_share: float
+    row_share: float
+
+
+_FEW_AND_MANY_DONORS = np.log([2000, 30_000])
+# A draw's own noise hides that of a few trees, so draws need fewer of them than means do.
 _FOR_DRAWS = {
-    "plain": ForestShape(24, 3, 0.5, 0.55),
-    "guided": ForestShape(24, 5, 0.5, 0.55),
-    "spread": ForestShape(12, 12, 1.0, 0.5),
+    "plain": _Forest((32, 12), 3, 0.5, 0.55),
+    "guided": _Forest((32, 12), 5, 0.5, 0.55),
+    "spread": _Forest((15, 6), 12, 1.0, 0.5),
+}
+# Filled predictors have no gaps to spend splits on, so deeper and greedier trees pay.
+_FOR_SECOND_DRAWS = _FOR_DRAWS | {
+    "plain": _Forest((30, 12), 2, 0.8, 0.65),
+    "guided": _Forest((30, 12), 3, 0.6, 0.6),
 }
 _FOR_MEANS = _FOR_DRAWS | {
-    "plain": ForestShape(60, 2, 0.4, 0.632),
-    "guided": ForestShape(60, 5, 0.5, 0.632),
-    "second": ForestShape(50, 2, 0.35, 0.8),
+    "plain": _Forest((100, 22), 2, 0.4, 0.632),
+    "guided": _Forest((100, 22), 5, 0.5, 0.632),
+    "second": _Forest((80, 35), 1, 0.3, 0.88),
 }
-_USUAL_DONORS = 4000
 
 
-def shape_of(forest: str, problem: Problem, trees: int | None, min_leaf: int | None) -> ForestShape:
-    """A small table gets more trees, which cost little there and vary more."""
-    shape = (_FOR_DRAWS if problem.draws else _FOR_MEANS)[forest]
-    more = min(max((_USUAL_DONORS / problem.rows.size) ** (1 / 3), 0.5), 1.25)
-    return shape._replace(
-        n_trees=trees or math.ceil(shape.n_trees * more),
-        min_leaf=min_leaf or problem.variable.leaf_size(shape.min_leaf),
+def shape_of(name: str, problem: Problem, trees: int | None, min_leaf: int | None) -> ForestShape:
+    for_draws = _FOR_DRAWS if problem.sweep == 1 else _FOR_SECOND_DRAWS
+    forest = (for_draws if problem.draws else _FOR_MEANS)[name]
+    log_trees = np.interp(math.log(problem.rows.size), _FEW_AND_MANY_DONORS, np.log(forest.trees))
+    return ForestShape(
+        trees or round(math.exp(log_trees)),
+        min_leaf or problem.variable.leaf_size(forest.min_leaf),
+        forest.predictor_share,
+        forest.row_share,
     )
