@@ -55,3 +55,14 @@ def test_the_users_folder_stands_in_for_one_that_cannot_be_written(run):
     _, said = run(NUMBA_CACHE_DIR=nowhere, XDG_CACHE_HOME=nowhere)
     assert "the next run compiles too" in said
     assert "InputError: no cache folder is writable" in said
+
+
+def test_a_stale_or_damaged_file_is_compiled_again(run, tmp_path):
+    run(1)
+    (file,) = (tmp_path / "cache").glob("*/*")
+    stale = file.read_bytes()
+    run(2)
+    for content in (stale, b"", file.read_bytes()[:-99] + bytes(99)):
+        file.write_bytes(content)
+        assert run(2)[0][:3] == "2 0"
+    assert run(2)[0][:3] == "2 1"

@@ -1,24 +1,28 @@
 """Where compiled kernels are kept.
 
 numba's own cache watches one file, and so misses a change to a routine in another. It also
-ignores a folder that it cannot write to, such as an image's, and loads its whole compiler first.
+ignores a folder that it cannot write to, such as an image's, fails on a damaged file, and loads
+its whole compiler first.
 """
 
 import functools
 import hashlib
 import inspect
 import logging
+import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core import config
-from numba.core.caching import Cache, IndexDataCacheFile, NullCache, _CacheLocator
+import numba
+from numba.core import config, serialize
+from numba.core.caching import Cache, NullCache, _CacheLocator
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import AppDirs
 
+from treeimpute_core.atomic import replacing
 from treeimpute_core.errors import InputError
 
 _COMPILING = "treeimpute is compiling what it needs for this machine; later runs start at once."
@@ -26,6 +30,7 @@ _NOT_KEPT = (
     "treeimpute cannot keep what it compiles, so the next run compiles too. "
     "Set NUMBA_CACHE_DIR to a writable folder, or run `treeimpute compile` when you install it."
 )
+_SEAL_BYTES = 32
 _said: set[str] = set()
 
 
@@ -65,27 +70,32 @@ class KernelCache(NullCache):  # type: ignore[misc]
         first = Path(config.CACHE_DIR, own) if config.CACHE_DIR else beside
         return [first, Path(AppDirs("numba", appauthor=False).user_cache_dir, own)]
 
-    def _files(self, signature: Any, codegen: Any) -> Iterator[tuple[Path, IndexDataCacheFile]]:
+    def _files(self, signature: Any, codegen: Any) -> list[Path]:
         """Each signature and CPU has its own, so that processes cannot mix up their entries."""
         key = Cache._index_key(self, signature, codegen), sys.implementation.cache_tag
         variant = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
-        name = f"{self._source.stem}.{self._py_func.__name__}-{variant}"
-        return ((place, IndexDataCacheFile(place, name, self._stamp)) for place in self._folders())
+        name = f"{self._source.stem}.{self._py_func.__name__}-{variant}.nbc"
+        return [folder / name for folder in self._folders()]
+
+    def _sealed(self, code: bytes) -> bytes:
+        """The seal does not fit code that is damaged, or from other sources or another numba."""
+        return hashlib.sha256(self._stamp + numba.__version__.encode() + code).digest() + code
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for _, file in self._files(signature, context.codegen()):
+        for file in self._files(signature, context.codegen()):
             with suppress(OSError):
-                if saved := file.load(signature):
-                    return CompileResult._rebuild(context, *saved)
+                if (saved := file.read_bytes()) == self._sealed(code := saved[_SEAL_BYTES:]):
+                    return CompileResult._rebuild(context, *pickle.loads(code))
         _say_once(_COMPILING)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"kernel {self._py_func.__name__} holds an address of this process")
-        for folder, file in self._files(signature, compiled.codegen):
+        for file in self._files(signature, compiled.codegen):
             with suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                file.save(signature, compiled._reduce())
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(file) as scratch:
+                    scratch.write_bytes(self._sealed(serialize.dumps(compiled._reduce())))
                 return
         _say_once(_NOT_KEPT)
