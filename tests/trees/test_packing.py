@@ -30,3 +30,16 @@ def test_shortening_keeps_whole_numbers_that_fit_and_rounds_the_rest():
     short = packing.shortened(values, 8)
     assert_array_equal(short[:4], [0, -3, 255, 256])
     assert short == pytest.approx(values, rel=2**-8)
+
+
+def test_sizes_that_add_up_only_by_overflowing_are_refused():
+    arrays = packing.packed_trees(grown("forest")[0])
+    arrays["starts"][1:-1, 0] = [3 << 61, -3 << 61, 0, 0]
+    with pytest.raises(ValueError, match="invalid tree bounds"):
+        packing.unpacked_trees(arrays)
+
+
+def test_a_column_of_children_is_refused_before_it_is_broadcast():
+    arrays = packing.packed_trees(grown("forest")[0])
+    with pytest.raises(ValueError, match="invalid array shape"):
+        packing.unpacked_trees(arrays | {"left": arrays["left"][:, None]})

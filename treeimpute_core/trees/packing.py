@@ -11,13 +11,14 @@ from treeimpute_core.trees.layout import SPLIT, SPLITS, DonorPools, Trees, offse
 from treeimpute_core.trees.soundness import require
 
 _CHILDREN, _MEASURES = ("left", "right"), ("left_share", "score")
-_BIAS = 64  # a leaf's number is at most a tree's depth below its parent's
+_BIAS = 64  # keeps most distances positive: a leaf's number may be below its parent's
 
 
 def shortened(values: Floats, bits: int) -> Floats:
     """Round to so many significant bits. A model file pays little for the zeros after them."""
     fractions, exponents = np.frexp(values)
-    return np.ldexp(np.rint(fractions * 2**bits), exponents - bits)
+    short: Floats = np.ldexp(np.rint(fractions * 2**bits), exponents - bits)
+    return short
 
 
 def _positions(starts: Integers) -> Integers:
@@ -56,7 +57,10 @@ def unpacked_trees(arrays: Mapping[str, Any]) -> Trees:
         return Trees(*(arrays[name] for name in Trees._fields))
     asked, starts = arrays["asked"], arrays["starts"]
     require(arrays["questions"].dtype == SPLIT and asked.ndim == 1, "array type")
+    # Other shapes would broadcast, and sizes that overflow would make numpy write out of bounds.
+    require([arrays[name].shape == asked.shape for name in _CHILDREN + _MEASURES], "array shape")
     require([starts[0, SPLITS] == 0, starts[-1, SPLITS] == asked.size], "size")
+    require(starts[1:] >= starts[:-1], "tree bounds")
     splits = arrays["questions"].take(np.where(asked, asked, np.cumsum(asked == 0)) - 1)
     positions = _positions(starts)
     for side in _CHILDREN:
