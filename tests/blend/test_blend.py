@@ -127,6 +127,17 @@ def test_a_second_pass_is_made_only_where_it_helps_and_is_saved(fill, holes, n_s
     )
 
 
+def test_a_second_draw_keeps_its_spread_without_a_predictor_that_is_never_filled(tmp_path):
+    truth = normals(1000, ["y", "twin", "other"])
+    truth["twin"] = truth.y + 0.1 * truth.twin
+    gaps, others = np.random.default_rng(1).random((2, 1000)) < 0.3
+    table = truth.mask(np.column_stack([gaps, gaps, others]))
+    imputer = Imputer(columns=["y", "other"], trees=8).fit(table)
+    imputer.save(tmp_path / "model")
+    assert "y" in imputer.fitted.sweeps[1].fits
+    assert Imputer.load(tmp_path / "model").run(table).table.y[gaps].std() > 0.85
+
+
 def test_the_second_pass_leaves_rules_and_conditions_intact():
     truth = related(600).assign(top=lambda t: t.x + 0.01)
     truth["z"] = truth.z.where(truth["size"] == "large")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -49,20 +48,17 @@ class SweepFitter:
         n_classes = self._training.observed[name].variable.n_classes
         return sorted_target(column, n_classes, self._training.weights)
 
-    @cached_property
-    def _gaps(self) -> Booleans:
-        return np.isnan(self._training.values)
-
-    def _lost_block(self, name: str) -> Integers:
+    def _lost_block(self, name: str, gaps: Booleans) -> Integers:
         observed, variable = self._training.observed, self._training.observed[name].variable
         candidates = variable.predictors
         if self._recipe.fill.draws:  # by this column's turn, those before it have been drawn
             earlier = takewhile(name.__ne__, self._training.order)
             drawn = [self._training.schema.positions[other] for other in earlier]
             candidates = candidates[~np.isin(candidates, drawn)]
-        may_apply = observed[name].scope.may_apply(self._training.values, variable.position)
-        recipients = np.flatnonzero(self._gaps[:, variable.position] & may_apply).astype(np.uint32)
-        return lost_block(self._gaps, recipients, self._training.donor_rows[name], candidates)
+        values, position = self._training.values, variable.position
+        missing = np.isnan(values[:, position]) & observed[name].scope.may_apply(values, position)
+        recipients = np.flatnonzero(missing).astype(np.uint32)
+        return lost_block(gaps, recipients, self._training.donor_rows[name], candidates)
 
     def _fit_problem(self, problem: Problem, prepared: Any, context: Context) -> ColumnFit:
         method, fill = self._recipe.method, self._recipe.fill
@@ -88,14 +84,16 @@ class SweepFitter:
                 self.squared_errors[variable.name] = squared_error(variable, truth, held_out)
         return ColumnFit(own, state)
 
-    def _fit_column(self, matrix: Matrix, prepared: Any, name: str) -> tuple[Problem, ColumnFit]:
+    def _fit_column(
+        self, matrix: Matrix, gaps: Booleans | None, prepared: Any, name: str
+    ) -> tuple[Problem, ColumnFit]:
         variable, context = self._training.observed[name].variable, self._context.for_step(name)
         needs = self._recipe.fill.needs_for(categorical=variable.n_classes > 0)
         rows = self._training.donor_rows[name]
         guesses, draws = self._guesses(name), self._recipe.fill.draws
         problem = Problem(variable, matrix, rows, needs, self._number, guesses, draws)
         fit = self._fit_problem(problem, prepared, context)
-        if self._number == 1 and (block := self._lost_block(name)).size:
+        if gaps is not None and (block := self._lost_block(name, gaps)).size:
             lesser = replace(problem, variable=without(variable, block))
             fit = fit._replace(
                 without_block=BlockFit(block, self._fit_problem(lesser, prepared, context))
@@ -109,9 +107,12 @@ class SweepFitter:
             return
         matrix = replace(matrix, weights=self._training.weights)
         prepared = self._recipe.method.prepare(matrix, self._context.for_step(0))
+        # A second draw replaces the first, and its recipients still lack what is never filled.
+        redraws = self._recipe.method.second_pass and self._recipe.fill.draws
+        gaps = np.isnan(matrix.values) if self._number == 1 or redraws else None
 
         def fit_column(name: str) -> tuple[Problem, ColumnFit]:
-            result = self._fit_column(matrix, prepared, name)
+            result = self._fit_column(matrix, gaps, prepared, name)
             advance()
             return result
 
