@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from treeimpute_core.engine.contracts import Arrays
 
 _DESCRIPTION = "model.json"
+_LONG_PLANE = 2000
 
 
 def _is_plain(dtype: np.dtype[Any]) -> bool:
@@ -38,8 +39,11 @@ class ArchiveWriter:
         planes = (
             np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(-1, array.itemsize).T
         )
+        # Long planes get a frame, and so a code table, each. Frames decompress as one.
+        parts = planes if array.size > _LONG_PLANE else [planes]
+        frames = (pa.compress(part.tobytes(), "zstd", asbytes=True) for part in parts)
         return {
-            "entry": self._add(pa.compress(planes.tobytes(), "zstd", asbytes=True)),
+            "entry": self._add(b"".join(frames)),
             "dtype": array.dtype.descr if array.dtype.names else array.dtype.str,
             "shape": array.shape,
         }
